@@ -1,0 +1,148 @@
+// What an artifact says about itself. Stored as JSON; later format versions only append fields.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/shape.h"
+
+namespace modelc::artifact {
+
+// Every buffer, arena, scratch area and weight section starts on a multiple of this, and is followed by kSlackBytes
+// that a kernel may read and ignore. Frames have neither guarantee.
+constexpr int64_t kAlignment = 64;
+constexpr int64_t kSlackBytes = 256;
+
+// Position `i` of `axis`, oldest first, is stored at (head + i) modulo the extent.
+struct Ring {
+  int axis = 0;
+  std::string head;  // an I32 [1] buffer
+};
+
+// Named memory that joins the stages to each other and to the caller. Zero at the start and after a reset.
+struct Buffer {
+  std::string name;
+  TensorType type;
+  std::optional<Ring> ring{};
+};
+
+// A buffer that the caller fills before the policy stage, or gets after it.
+struct Port {
+  std::string name;
+  std::string buffer;
+  bool optional = false;  // an input that keeps what the artifact wrote there if the caller gives nothing
+};
+
+// One camera's share of the warp stage.
+struct FramePort {
+  std::string name;           // "frame"
+  std::string matrix_name;    // "tfm"
+  std::string pixels_buffer;  // has no Buffer: kernels are given the caller's own memory
+  std::string layout_buffer;  // I32 [4]: width, height, stride, chroma offset
+  std::string matrix_buffer;  // F32 [3, 3]
+};
+
+struct NamedShape {
+  std::string name;
+  Shape shape;
+};
+
+struct OutputSlice {
+  std::string name;
+  int64_t start = 0;
+  int64_t stop = 0;
+};
+
+// What one ONNX file said, in its own order.
+struct NetworkMetadata {
+  std::string role;
+  std::vector<NamedShape> input_shapes;
+  std::vector<NamedShape> output_shapes;
+  std::vector<OutputSlice> output_slices;
+  std::optional<std::string> model_checkpoint;
+};
+
+// The artifact as its caller sees it. The same for every target.
+struct Interface {
+  std::string model_type;
+  int frame_skip = 1;
+  std::string image_history_pipeline = "policy";
+  std::vector<std::string> policy_order;
+  std::optional<std::string> behavior_version;
+  std::vector<ImageSize> cameras;  // the first is the default
+  std::vector<NetworkMetadata> networks;
+
+  std::vector<FramePort> frames;
+  std::string warped_buffer;  // the latest warp, which the caller may read or supply; empty without frames
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+// When a stage runs. Within a phase, stages run in their order in the manifest.
+enum class Phase : uint8_t {
+  Warp,       // on a warp call
+  AfterWarp,  // after a warp call, and after the caller supplies the warped images in its place
+  Policy,     // on a policy call
+};
+
+// A pointer that a kernel is given.
+struct Argument {
+  enum class Space : uint8_t { Buffer, Arena, Weights };
+  Space space = Space::Arena;
+  std::string buffer{};  // for Space::Buffer: a Buffer's name or a FramePort's pixels_buffer
+  int64_t offset = 0;    // bytes
+};
+
+// One kernel call, made of tasks that may run in any order on any threads. On the CPU, `symbol` is
+//   void kernel(void* const* arguments, int32_t first_task, int32_t end_task, void* scratch);
+// where `scratch` is the calling thread's own and holds nothing between calls.
+struct Launch {
+  std::string symbol;
+  std::vector<Argument> arguments;
+  int32_t tasks = 1;
+
+  // For profiles.
+  std::string description;
+  std::vector<std::string> source_nodes;
+  int64_t flops = 0;
+  int64_t bytes = 0;
+};
+
+struct Stage {
+  std::string name;
+  Phase phase = Phase::Policy;
+  std::string target;                 // "cpu"
+  std::string architecture;           // "x86-64" or "aarch64"
+  std::vector<std::string> features;  // needed of the machine, by the names of base/cpu_features.h
+  std::string code_section;           // on the CPU, a shared object that may call the C and maths libraries
+  std::string weights_section;
+  int64_t arena_bytes = 0;    // holds nothing between runs of the stage
+  int64_t scratch_bytes = 0;  // for each thread
+  std::vector<Launch> launches;
+};
+
+struct SourceFile {
+  std::string role;
+  std::string name;
+  int64_t bytes = 0;
+  std::string hash;
+};
+
+struct Provenance {
+  std::string compiler_version;
+  std::string precision;
+  std::string cpu;
+  std::vector<SourceFile> sources;
+};
+
+struct Manifest {
+  Interface interface;
+  std::vector<Buffer> buffers;
+  std::vector<Stage> stages;
+  Provenance provenance;
+};
+
+}  // namespace modelc::artifact

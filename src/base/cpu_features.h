@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace modelc {
+
+// "x86-64", "aarch64", or "unknown".
+std::string host_architecture();
+
+// What this processor and its operating system can run, of: sse4.2 (standing for all of x86-64-v2), avx2, fma, f16c,
+// avx512f, avx512bw, avx512dq and avx512vl on x86-64, and neon on aarch64.
+std::vector<std::string> host_cpu_features();
+
+// How many threads this process can run at once, by its affinity mask and its cgroup's quota. At least 1.
+int available_cores();
+
+}  // namespace modelc

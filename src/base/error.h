@@ -1,0 +1,35 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace modelc {
+
+// Something the user can mend: a bad file, option or machine. The message names the cause.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// A broken invariant: a bug in modelc.
+class InternalError : public std::logic_error {
+ public:
+  using std::logic_error::logic_error;
+};
+
+template <typename... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+[[noreturn]] void fail_invariant(const char* condition, const char* file, int line);
+
+// Text from a file, in single quotes, with control characters escaped and long text cut: safe to show in a message.
+std::string quote(std::string_view text);
+
+}  // namespace modelc
+
+#define MODELC_ASSERT(condition) ((condition) ? void() : ::modelc::fail_invariant(#condition, __FILE__, __LINE__))

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "codegen/compiled_stage.h"
+#include "pipeline/program.h"
+
+namespace modelc::codegen::cpu {
+
+struct Options {
+  std::string cpu = "native";  // native, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64
+  std::string c_compiler;      // empty: the first of the usual ones that is installed
+  Precision precision = Precision::Fp32;
+  std::function<void(int done, int total)> on_progress;  // of building the kernels; called one at a time
+};
+
+// Generates C for an optimised stage and builds it. An Error names an unknown CPU or a missing C compiler.
+CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options);
+
+}  // namespace modelc::codegen::cpu
