@@ -1,0 +1,15 @@
+# libmodelc: the runtime alone, exporting only the C API.
+get_target_property(runtime_type modelc_runtime TYPE)
+if(runtime_type STREQUAL INTERFACE_LIBRARY)
+  return()
+endif()
+add_library(modelc_shared SHARED $<TARGET_OBJECTS:modelc_runtime>)
+set_target_properties(modelc_shared PROPERTIES OUTPUT_NAME modelc LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION}
+                                               SOVERSION ${PROJECT_VERSION_MAJOR})
+target_include_directories(modelc_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(modelc_shared PRIVATE modelc_runtime)
+if(APPLE)
+  target_link_options(modelc_shared PRIVATE "LINKER:-exported_symbol,_modelc_*")
+else()
+  target_link_options(modelc_shared PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/libmodelc.map")
+endif()
