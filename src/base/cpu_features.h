@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,5 +15,8 @@ std::vector<std::string> host_cpu_features();
 
 // How many threads this process can run at once, by its affinity mask and its cgroup's quota. At least 1.
 int available_cores();
+
+// The tightest CPU quota, in cores rounded up, of the groups that a file like /proc/self/cgroup lists.
+std::optional<int> cgroup_core_limit(const std::string& membership_file, const std::string& mount_point);
 
 }  // namespace modelc

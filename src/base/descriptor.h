@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace modelc {
+
+// Owns a file descriptor, or nothing if it is negative.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+  // Both move every byte, or throw an Error that names `path`.
+  void read_at(int64_t offset, std::span<std::byte> bytes, const std::string& path) const;
+  void write_at(int64_t offset, std::span<const std::byte> bytes, const std::string& path) const;
+
+ private:
+  int number_;
+};
+
+// Throws the Error "PATH: cannot ACTION: " followed by the text of errno.
+[[noreturn]] void fail_system(const std::string& path, const char* action);
+
+}  // namespace modelc
