@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/shape.h"
@@ -138,11 +139,36 @@ struct Provenance {
   std::vector<SourceFile> sources;
 };
 
+// What the outputs should be after `steps` steps from a reset, on made-up inputs: see runtime/self_test.h.
+struct SelfTest {
+  int steps = 1;
+  ImageSize camera;
+  double tolerance = 0;
+  std::string section;  // a sample of each output
+};
+
+struct Section {
+  std::string name;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  std::string hash;
+};
+
 struct Manifest {
   Interface interface;
   std::vector<Buffer> buffers;
   std::vector<Stage> stages;
   Provenance provenance;
+  std::optional<SelfTest> self_test{};
+  bool checked = false;             // whether the compile ran the artifact and compared it with the evaluator
+  std::vector<Section> sections{};  // in the order of the file; filled in by the writer
 };
+
+// Each gives nullptr if there is none of that name.
+const Buffer* find_buffer(const Manifest& manifest, std::string_view name);
+const Section* find_section(const Manifest& manifest, std::string_view name);
+
+// Launches in one whole step.
+int64_t kernel_count(const Manifest& manifest);
 
 }  // namespace modelc::artifact

@@ -74,6 +74,11 @@ void AtomicFile::write_at(int64_t offset, std::span<const std::byte> bytes) {
   size_ = std::max(size_, offset + std::ssize(bytes));
 }
 
+void AtomicFile::resize(int64_t size) {
+  if (ftruncate(descriptor_.get(), size) != 0) fail_system(path_, "write");
+  size_ = size;
+}
+
 InputFile AtomicFile::reader() const {
   Descriptor copy(fcntl(descriptor_.get(), F_DUPFD_CLOEXEC, 0));
   if (!copy) fail_system(path_, "read");

@@ -29,6 +29,9 @@ class AtomicFile {
   // A gap before `offset` reads as zeros.
   void write_at(int64_t offset, std::span<const std::byte> bytes);
 
+  // Drops all that follows the first `size` bytes, or adds zeros.
+  void resize(int64_t size);
+
   // What has been written so far, under the name `path`.
   InputFile reader() const;
 

@@ -25,6 +25,16 @@ template <typename... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
+// Returns body(). An Error from it gets "CONTEXT: " in front.
+template <typename Body>
+decltype(auto) with_context(std::string_view context, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    fail("{}: {}", context, error.what());
+  }
+}
+
 [[noreturn]] void fail_invariant(const char* condition, const char* file, int line);
 
 // Text from a file, in single quotes, with control characters escaped and long text cut: safe to show in a message.

@@ -1,8 +1,6 @@
 #include "base/hash.h"
 
 #include <fmt/core.h>
-
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 namespace modelc {

@@ -1,0 +1,146 @@
+#include "artifact/validate.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "artifact/header.h"
+#include "base/error.h"
+#include "base/nv12.h"
+
+namespace modelc::artifact {
+namespace {
+
+class ManifestValidator {
+ public:
+  explicit ManifestValidator(const Manifest& manifest) : manifest_(manifest) {}
+
+  void check_sections(int64_t sections_end) const {
+    std::set<std::string_view> names;
+    int64_t end = kHeaderBytes;
+    for (const Section& section : manifest_.sections) {
+      if (section.name.empty() || !names.insert(section.name).second) {
+        fail("section {} has no name of its own", quote(section.name));
+      }
+      if (section.offset != round_up(end, kAlignment) || section.bytes > sections_end - section.offset) {
+        fail("section {} is out of place", quote(section.name));
+      }
+      end = section.offset + section.bytes;
+    }
+    if (end != sections_end) fail("the sections end at byte {}, but the manifest starts at {}", end, sections_end);
+  }
+
+  void check_buffers() {
+    int64_t total = 0;
+    for (const Buffer& buffer : manifest_.buffers) {
+      if (!buffers_.emplace(buffer.name, &buffer).second) fail("two buffers are named {}", quote(buffer.name));
+      total += buffer.type.bytes();
+      if (total > kMostMemoryBytes) fail("the buffers take more than {} bytes", kMostMemoryBytes);
+    }
+    for (const Buffer& buffer : manifest_.buffers) {
+      if (!buffer.ring) continue;
+      if (buffer.ring->axis >= buffer.type.rank())
+        fail("ring {} has no axis {}", quote(buffer.name), buffer.ring->axis);
+      expect_type(buffer.ring->head, {DType::I32, {1}});
+    }
+  }
+
+  void check_interface() {
+    const Interface& interface = manifest_.interface;
+    for (const ImageSize camera : interface.cameras) check_frame_size(camera);
+    for (const FramePort& frame : interface.frames) {
+      if (buffers_.contains(frame.pixels_buffer) || !pixels_.insert(frame.pixels_buffer).second) {
+        fail("two buffers are named {}", quote(frame.pixels_buffer));
+      }
+      expect_type(frame.layout_buffer, {DType::I32, {4}});
+      expect_type(frame.matrix_buffer, {DType::F32, {3, 3}});
+    }
+    if (!interface.frames.empty() || !interface.warped_buffer.empty()) plain_buffer(interface.warped_buffer);
+    check_ports(interface.inputs);
+    check_ports(interface.outputs);
+  }
+
+  void check_stage(const Stage& stage) const {
+    if (stage.arena_bytes > kMostMemoryBytes || stage.scratch_bytes > kMostMemoryBytes) {
+      fail("stage {} takes more than {} bytes", quote(stage.name), kMostMemoryBytes);
+    }
+    if (!stage.launches.empty() || !stage.code_section.empty()) section_bytes(stage.code_section);
+    const int64_t weights_bytes = stage.weights_section.empty() ? -1 : section_bytes(stage.weights_section);
+    for (const Launch& launch : stage.launches) {
+      for (const Argument& argument : launch.arguments) {
+        if (argument.offset > extent_of(argument, stage, weights_bytes)) {
+          fail("an argument of kernel {} points outside its memory", quote(launch.symbol));
+        }
+      }
+    }
+  }
+
+  void check_self_test(const SelfTest& test) const {
+    if (test.steps < 1 || test.steps > kMostSelfTestSteps) fail("the self-test has {} steps", test.steps);
+    if (!manifest_.interface.frames.empty()) check_frame_size(test.camera);
+    section_bytes(test.section);
+  }
+
+ private:
+  const Buffer& buffer_named(const std::string& name) const {
+    const auto found = buffers_.find(name);
+    if (found == buffers_.end()) fail("there is no buffer {}", quote(name));
+    return *found->second;
+  }
+
+  const Buffer& plain_buffer(const std::string& name) const {
+    const Buffer& buffer = buffer_named(name);
+    if (buffer.ring) fail("buffer {} must not be a ring", quote(name));
+    return buffer;
+  }
+
+  void expect_type(const std::string& name, const TensorType& type) const {
+    const TensorType& found = plain_buffer(name).type;
+    if (found != type) fail("buffer {} is {}, not {}", quote(name), to_string(found), to_string(type));
+  }
+
+  void check_ports(const std::vector<Port>& ports) const {
+    std::set<std::string_view> names;
+    for (const Port& port : ports) {
+      if (!names.insert(port.name).second) fail("two inputs or outputs are named {}", quote(port.name));
+      const DType dtype = plain_buffer(port.buffer).type.dtype;
+      if (dtype != compute_type(dtype)) fail("{} is {}, which callers never see", quote(port.name), name_of(dtype));
+    }
+  }
+
+  int64_t section_bytes(const std::string& name) const {
+    const Section* section = find_section(manifest_, name);
+    if (section == nullptr) fail("there is no section {}", quote(name));
+    return section->bytes;
+  }
+
+  int64_t extent_of(const Argument& argument, const Stage& stage, int64_t weights_bytes) const {
+    if (argument.space == Argument::Space::Arena) return stage.arena_bytes;
+    if (argument.space == Argument::Space::Weights) return weights_bytes;
+    if (!pixels_.contains(argument.buffer)) return buffer_named(argument.buffer).type.bytes();
+    // The caller's frames are gone once the warp returns.
+    if (stage.phase != Phase::Warp) fail("stage {} reads a frame outside the warp", quote(stage.name));
+    return 0;
+  }
+
+  const Manifest& manifest_;
+  std::map<std::string_view, const Buffer*> buffers_;
+  std::set<std::string_view> pixels_;
+};
+
+}  // namespace
+
+void validate(const Manifest& manifest, int64_t sections_end) {
+  try {
+    ManifestValidator validator(manifest);
+    validator.check_sections(sections_end);
+    validator.check_buffers();
+    validator.check_interface();
+    for (const Stage& stage : manifest.stages) validator.check_stage(stage);
+    if (manifest.self_test) validator.check_self_test(*manifest.self_test);
+  } catch (const Error& error) {
+    fail("the manifest is invalid: {}", error.what());
+  }
+}
+
+}  // namespace modelc::artifact

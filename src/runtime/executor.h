@@ -1,0 +1,76 @@
+// What a target implements. An executor runs all of an artifact's stages that are for its target.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "artifact/reader.h"
+#include "runtime/frame.h"
+
+namespace modelc::runtime {
+
+constexpr int kMostThreads = 1024;
+
+struct Options {
+  int threads = 0;  // the caller's included; 0 for available_cores()
+};
+
+// An executor's share of an artifact. Here and below, stages and buffers are indices into the manifest.
+struct Assignment {
+  std::vector<size_t> stages;
+  std::vector<size_t> buffers;  // it keeps its own copy of each
+};
+
+// All that one call does on one executor without a break, known beforehand so that a device can replay it as one graph.
+struct Job {
+  std::vector<size_t> uploads;  // host memory to the device, first
+  std::vector<size_t> stages;
+  std::vector<size_t> downloads;  // the device to host memory, last
+};
+
+// Constructing one allocates its memory and reads its weights, but runs no code from the file: other executors have
+// yet to check their sections.
+class Executor {
+ public:
+  Executor() = default;
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  virtual ~Executor() = default;
+
+  // Called once, before anything runs. run() names a job by its place in `jobs`.
+  virtual void prepare(const artifact::Reader& file, std::span<const Job> jobs) = 0;
+
+  // Where the host reads and writes a buffer: the buffer itself on the CPU, its staging copy for a device. The address
+  // never changes. Only the first call for a buffer may allocate.
+  virtual std::span<std::byte> host_memory(size_t buffer) = 0;
+
+  // Transfers outside a job.
+  virtual void upload(size_t buffer) = 0;
+  virtual void download(size_t buffer) = 0;
+
+  // Runs a job to its end without allocating. `frames` were checked, and are empty unless the job warps.
+  // `launch_seconds` is empty, or gets the time of each of the job's launches.
+  virtual void run(size_t job, std::span<const Frame> frames, std::span<double> launch_seconds) = 0;
+
+  // Zeroes every buffer, and its host memory.
+  virtual void reset() = 0;
+};
+
+struct Target {
+  std::string name;
+
+  // Why this machine cannot run a stage, if it cannot.
+  std::optional<std::string> (*obstacle)(const artifact::Stage& stage);
+
+  std::unique_ptr<Executor> (*make_executor)(const artifact::Reader& file, const Assignment& assignment,
+                                             const Options& options);
+};
+
+// All that this build has.
+std::vector<Target> known_targets();
+
+}  // namespace modelc::runtime

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+
+#include "base/nv12.h"
+
+namespace modelc::runtime {
+
+// A camera's frame, in the caller's memory, and its warp.
+struct Frame {
+  std::span<const std::byte> pixels;
+  Nv12Layout layout;
+  std::array<float, 9> matrix{};
+};
+
+}  // namespace modelc::runtime

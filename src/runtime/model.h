@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "artifact/reader.h"
+#include "base/error.h"
+#include "base/tensor.h"
+#include "runtime/executor.h"
+
+namespace modelc::runtime {
+
+class Schedule;
+
+// A call that was refused before it changed anything.
+class InvalidArgument : public Error {
+ public:
+  using Error::Error;
+};
+
+// Thrown after the step has ended and its outputs are written.
+class NonFiniteOutput : public Error {
+ public:
+  using Error::Error;
+};
+
+// One entry for each port of the interface. A null one leaves out an optional input, or skips an output.
+using Inputs = std::span<const std::span<const std::byte>>;
+using Outputs = std::span<const std::span<std::byte>>;
+
+// Why this machine cannot run an artifact, if it cannot: another architecture, a missing feature, an unknown target.
+std::optional<std::string> obstacle_to_running(const artifact::Manifest& manifest,
+                                               const std::vector<Target>& targets = known_targets());
+
+// A loaded artifact and its state. For one thread at a time.
+class Model {
+ public:
+  // Checks every section before any code runs. Does not need `file` afterwards. An Error names the file.
+  explicit Model(const artifact::Reader& file, const Options& options = {},
+                 const std::vector<Target>& targets = known_targets());
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  ~Model();
+
+  const artifact::Manifest& manifest() const { return manifest_; }
+  const artifact::Interface& interface() const { return manifest_.interface; }
+
+  // These check their arguments first, and allocate only to throw. An artifact that takes frames refuses non-finite
+  // inputs and reports non-finite outputs.
+  void step(std::span<const Frame> frames, Inputs inputs, Outputs outputs);
+  void warp(std::span<const Frame> frames);
+  void policy(Inputs inputs, Outputs outputs);
+  void read_warped(std::span<std::byte> destination);
+  void supply_warped(std::span<const std::byte> source);
+  void reset();
+
+  // While `seconds` is not empty, each step() writes there the time of every launch: kernel_count() of them, by phase
+  // and then in the manifest's order.
+  void time_launches(std::span<double> seconds);
+
+  // Any buffer, for checks and tests. A ring's value is oldest first, wherever its head stands.
+  Tensor read_buffer(const std::string& name);
+  void write_buffer(const std::string& name, const Tensor& value);
+
+ private:
+  void check_frames(std::span<const Frame> frames) const;
+  void check_ports(Inputs inputs, Outputs outputs) const;
+  void check_warped(std::span<const std::byte> bytes) const;
+  void put_frames(std::span<const Frame> frames);
+  void put_inputs(Inputs inputs);
+  void take_outputs(Outputs outputs);
+  int64_t ring_head(const artifact::Buffer& buffer);
+
+  artifact::Manifest manifest_;
+  std::unique_ptr<Schedule> schedule_;
+  std::span<double> launch_seconds_;
+};
+
+}  // namespace modelc::runtime
