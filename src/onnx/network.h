@@ -6,14 +6,17 @@
 #include <vector>
 
 #include "artifact/manifest.h"
+#include "base/input_file.h"
 #include "base/tensor.h"
 #include "graph/graph.h"
+#include "onnx/limits.h"
 
 namespace modelc::onnx {
 
 struct ImportOptions {
   std::map<std::string, Shape> shapes;      // for inputs with symbolic dimensions, which are otherwise 1
   std::map<std::string, Tensor> constants;  // inputs fixed at compile time
+  Limits limits{};
 };
 
 struct NamedType {
@@ -29,11 +32,14 @@ struct Network {
   std::vector<artifact::OutputSlice> output_slices;  // bounds resolved against the output that they slice
   std::optional<std::string> model_checkpoint;
   bool has_float16_weights = false;
-  int64_t file_bytes = 0;
+  int64_t file_bytes = 0;  // this and the hash include external data
   std::string file_hash;
 };
 
 // Reads `path`, whole or chunked. An Error names the file; for an unsupported model it lists every missing operator.
 Network import_network(const std::string& path, const ImportOptions& options = {});
+
+// The same for a model that is already in memory, which then cannot have external data.
+Network import_network(const MappedFile& content, const ImportOptions& options = {});
 
 }  // namespace modelc::onnx

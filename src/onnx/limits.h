@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+namespace modelc::onnx {
+
+// A model beyond any of these is refused before the work or the memory is spent. docs/operators.md states them.
+struct Limits {
+  int64_t file_bytes = (int64_t{1} << 32) - 1;  // of the protobuf message; external data comes on top
+  int64_t nodes = 1'000'000;                    // in the file, and again once functions and loops are unrolled
+  int64_t operations = 4'000'000;               // of the IR
+  int64_t elements = (int64_t{1} << 31) - 1;    // of any one tensor
+  int64_t table_elements = int64_t{1} << 26;    // of a table of indices or weights worked out at compile time
+  int rank = 12;
+  int nesting = 32;  // of subgraphs and function calls
+};
+
+}  // namespace modelc::onnx

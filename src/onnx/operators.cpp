@@ -1,0 +1,43 @@
+#include "onnx/operators.h"
+
+#include <map>
+#include <utility>
+
+namespace modelc::onnx {
+namespace {
+
+using OperatorIndex = std::map<std::pair<std::string_view, std::string_view>, Operator>;
+
+OperatorIndex index_operators() {
+  OperatorIndex index;
+  for (const auto family : {
+           activation_operators,
+           arithmetic_operators,
+           constant_operators,
+           control_operators,
+           convolution_operators,
+           indexing_operators,
+           layout_operators,
+           logic_operators,
+           matrix_operators,
+           normalization_operators,
+           pooling_operators,
+           reduction_operators,
+       }) {
+    for (const Operator& entry : family()) {
+      const bool is_new = index.emplace(std::pair(entry.domain, entry.name), entry).second;
+      MODELC_ASSERT(is_new);
+    }
+  }
+  return index;
+}
+
+}  // namespace
+
+const Operator* find_operator(std::string_view domain, std::string_view name) {
+  static const OperatorIndex kIndex = index_operators();
+  const auto found = kIndex.find({domain, name});
+  return found == kIndex.end() ? nullptr : &found->second;
+}
+
+}  // namespace modelc::onnx

@@ -1,0 +1,39 @@
+// The operator table. Each family is one file of ops/, and each operator a function from a Call onto the IR.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "onnx/call.h"
+
+namespace modelc::onnx {
+
+// A newer opset may change what any operator means, so it is refused.
+constexpr int64_t kNewestOpset = 29;
+
+struct Operator {
+  std::string_view name;
+  int64_t since;  // the oldest opset whose meaning `lower` has
+  void (*lower)(Call&);
+  std::string_view domain{};
+};
+
+using Family = std::vector<Operator>;
+
+Family activation_operators();
+Family arithmetic_operators();
+Family constant_operators();
+Family control_operators();
+Family convolution_operators();
+Family indexing_operators();
+Family layout_operators();
+Family logic_operators();
+Family matrix_operators();
+Family normalization_operators();
+Family pooling_operators();
+Family reduction_operators();
+
+// Null if there is no lowering.
+const Operator* find_operator(std::string_view domain, std::string_view name);
+
+}  // namespace modelc::onnx

@@ -1,0 +1,135 @@
+// Control flow, all of which is resolved or unrolled at compile time.
+#include <algorithm>
+
+#include "onnx/operators.h"
+
+namespace modelc::onnx {
+namespace {
+
+Expr as_condition(Expr value) {
+  if (value.dtype() != DType::Bool || value.elements() != 1) {
+    fail("its condition is {}, but must be one bool", to_string(value.type()));
+  }
+  return value.reshape({});
+}
+
+void output_all(Call& call, const std::vector<Expr>& values) {
+  for (size_t i = 0; i < values.size(); ++i) call.output(i, values[i]);
+}
+
+// Every operation is defined for every input, so on a run-time condition both branches can be computed.
+void lower_if(Call& call) {
+  const Expr condition = as_condition(call.input(0));
+  const proto::Graph& then_branch = call.graph("then_branch");
+  const proto::Graph& else_branch = call.graph("else_branch");
+  if (const auto known = condition.uniform()) {
+    return output_all(call, call.lower(*known != 0 ? then_branch : else_branch, {}));
+  }
+  const std::vector<Expr> if_true = call.lower(then_branch, {});
+  const std::vector<Expr> if_false = call.lower(else_branch, {});
+  if (if_true.size() != if_false.size()) fail("its branches differ in their number of outputs");
+  for (size_t i = 0; i < if_true.size(); ++i) {
+    if (if_true[i].type() != if_false[i].type()) {
+      fail("output {} is {} or {} by a condition that is not known at compile time", i, to_string(if_true[i].type()),
+           to_string(if_false[i].type()));
+    }
+    call.output(i, where(condition, if_true[i], if_false[i]));
+  }
+}
+
+// The values that a body hands from one iteration to the next, and those that it emits in each.
+class Iterations {
+ public:
+  explicit Iterations(std::vector<Expr> initial) : carried_(std::move(initial)) {}
+
+  const std::vector<Expr>& carried() const { return carried_; }
+  size_t emitted_count() const { return emitted_.size(); }
+
+  void record(const std::vector<Expr>& results) {
+    if (results.size() < carried_.size()) fail("its body has too few outputs");
+    std::copy_n(results.begin(), carried_.size(), carried_.begin());
+    emitted_.resize(results.size() - carried_.size());
+    for (size_t i = 0; i < emitted_.size(); ++i) emitted_[i].push_back(results[carried_.size() + i]);
+  }
+
+  Expr stacked(size_t index) const { return stack(emitted_[index], 0); }
+
+ private:
+  std::vector<Expr> carried_;
+  std::vector<std::vector<Expr>> emitted_;
+};
+
+void lower_loop(Call& call) {
+  const proto::Graph& body = call.graph("body");
+  const bool has_condition = call.has_input(1);
+  if (!has_condition && !call.has_input(0)) fail("it never ends");
+  const int64_t most = call.has_input(0) ? call.input_int(0) : INT64_MAX;
+  Expr condition = has_condition ? call.input(1) : call.emitter().scalar(DType::Bool, 1);
+  Iterations iterations(call.inputs_from(2));
+  for (int64_t iteration = 0; iteration < most; ++iteration) {
+    // Runtimes disagree on whether the body can end a loop that was given no condition, so that is refused.
+    const std::optional<double> goes_on = as_condition(condition).uniform();
+    if (!goes_on) fail("its number of iterations is not known at compile time");
+    if (*goes_on == 0 && !has_condition) fail("its body ends a loop that has no condition");
+    if (*goes_on == 0) break;
+
+    std::vector<Expr> arguments{call.emitter().integers({iteration}).reshape({}), condition};
+    arguments.insert(arguments.end(), iterations.carried().begin(), iterations.carried().end());
+    const std::vector<Expr> results = call.lower(body, arguments);
+    if (results.empty()) fail("its body has too few outputs");
+    condition = results.front();
+    iterations.record({results.begin() + 1, results.end()});
+  }
+  output_all(call, iterations.carried());
+  for (size_t i = 0; i < iterations.emitted_count(); ++i) {
+    call.output(iterations.carried().size() + i, iterations.stacked(i));
+  }
+}
+
+Ints scan_setting(Call& call, std::string_view name, size_t count) {
+  Ints values = call.ints(name, Ints(count, 0));
+  if (values.size() != count) fail("{} has {} values, but must have {}", name, values.size(), count);
+  return values;
+}
+
+void lower_scan(Call& call) {
+  const proto::Graph& body = call.graph("body");
+  const std::vector<Expr> inputs = call.inputs_from(0);
+  const int64_t scanned_count = call.integer("num_scan_inputs");
+  if (scanned_count < 1 || scanned_count > std::ssize(inputs)) fail("num_scan_inputs is {}", scanned_count);
+  std::vector<Expr> scanned(inputs.end() - scanned_count, inputs.end());
+  const Ints input_axes = scan_setting(call, "scan_input_axes", scanned.size());
+  const Ints input_reversed = scan_setting(call, "scan_input_directions", scanned.size());
+  for (size_t i = 0; i < scanned.size(); ++i) {
+    scanned[i] = scanned[i].move_axis(scanned[i].axis(input_axes[i]), 0);
+    if (input_reversed[i] != 0) scanned[i] = scanned[i].flip(0);
+    if (scanned[i].dim(0) != scanned[0].dim(0)) fail("its scanned inputs differ in length");
+  }
+
+  Iterations iterations({inputs.begin(), inputs.end() - scanned_count});
+  for (int64_t step = 0; step < scanned[0].dim(0); ++step) {
+    std::vector<Expr> arguments = iterations.carried();
+    for (const Expr& sequence : scanned) arguments.push_back(sequence.pick(0, step));
+    iterations.record(call.lower(body, arguments));
+  }
+
+  output_all(call, iterations.carried());
+  const Ints output_axes = scan_setting(call, "scan_output_axes", iterations.emitted_count());
+  const Ints output_reversed = scan_setting(call, "scan_output_directions", iterations.emitted_count());
+  for (size_t i = 0; i < iterations.emitted_count(); ++i) {
+    const Expr rows = output_reversed[i] != 0 ? iterations.stacked(i).flip(0) : iterations.stacked(i);
+    call.output(iterations.carried().size() + i, rows.move_axis(0, rows.axis(output_axes[i])));
+  }
+}
+
+}  // namespace
+
+Family control_operators() {
+  return {
+      {"If", 1, lower_if},
+      {"Loop", 1, lower_loop},
+      {"Scan", 9, lower_scan},
+  };
+}
+
+}  // namespace modelc::onnx

@@ -1,0 +1,155 @@
+// Pools: a padded, channels-last image is viewed through sliding windows, and their taps are reduced.
+#include <algorithm>
+
+#include "onnx/operators.h"
+#include "onnx/ops/formulas.h"
+#include "onnx/ops/window.h"
+
+namespace modelc::onnx {
+namespace {
+
+class Pool {
+ public:
+  explicit Pool(Call& call) : x_(call.input(0)), input_(spatial_shape(x_)) {
+    window_ = read_window(call, call.ints("kernel_shape"), input_);
+    // With auto_pad, the specification's sizes for ceil_mode equal those without it.
+    const std::string_view auto_pad = call.text("auto_pad", "");
+    const bool round_up = call.flag("ceil_mode") && (auto_pad.empty() || auto_pad == "NOTSET");
+    for (size_t i = 0; i < window_.size(); ++i) {
+      counts_.push_back(round_up ? count_rounded_up(window_[i], input_[i]) : window_count(window_[i], input_[i]));
+    }
+  }
+
+  Expr image() const { return x_.move_axis(1, -1); }
+  std::vector<int> tap_axes() const { return axis_range(x_.rank(), x_.rank() + spatial_rank()); }
+
+  // [N, ..., C] as [N, positions..., C, taps...].
+  Expr taps(Expr channels_last, Expr fill) const {
+    Ints before(x_.rank(), 0);
+    Ints after(x_.rank(), 0);
+    for (int i = 0; i < spatial_rank(); ++i) {
+      const WindowAxis& axis = window_[i];
+      before[1 + i] = axis.pad_before;
+      after[1 + i] = std::max<int64_t>((counts_[i] - 1) * axis.stride + axis.span() - axis.pad_before - input_[i], 0);
+    }
+    Expr result = channels_last.pad(before, after, fill);
+    for (int i = 0; i < spatial_rank(); ++i) {
+      const WindowAxis& axis = window_[i];
+      result = result.window(1 + i, axis.size, axis.stride, axis.dilation).slice(1 + i, 0, counts_[i]);
+    }
+    return result;
+  }
+
+  // [N, positions..., C, 1...] as [N, positions..., C].
+  Expr without_taps(Expr reduced) const {
+    Shape shape = reduced.shape();
+    shape.resize(x_.rank());
+    return reduced.reshape(shape);
+  }
+
+  // How many taps each window averages over, for broadcasting against [N, positions..., C]. What ceil_mode adds beyond
+  // the pads never counts.
+  Expr divisor(bool count_pads) const {
+    Expr product = x_.scalar(1);
+    for (int i = 0; i < spatial_rank(); ++i) {
+      const WindowAxis& axis = window_[i];
+      const int64_t low = count_pads ? 0 : axis.pad_before;
+      const int64_t high = axis.pad_before + input_[i] + (count_pads ? axis.pad_after : 0);
+      x_.emitter().check_table(counts_[i]);
+      std::vector<double> counted;
+      for (int64_t start = 0; std::ssize(counted) < counts_[i]; start += axis.stride) {
+        const auto taps_below = [&](int64_t bound) {
+          return std::min(ceil_div(std::max<int64_t>(bound - start, 0), axis.dilation), axis.size);
+        };
+        counted.push_back(static_cast<double>(taps_below(high) - taps_below(low)));
+      }
+      if (std::equal(counted.begin() + 1, counted.end(), counted.begin())) counted.resize(1);
+      product = product * x_.emitter().reals(counted, x_.dtype()).along(1 + i, x_.rank());
+    }
+    return product;
+  }
+
+  // Each element's position in the flattened input, channels last.
+  Expr element_positions(bool column_major) const {
+    const Ints strides = dense_strides(x_.shape());
+    Expr position =
+        positions(x_, 0) * static_cast<double>(strides[0]) + positions(x_, 1) * static_cast<double>(strides[1]);
+    int64_t column_stride = 1;
+    for (int axis = 2; axis < x_.rank(); ++axis) {
+      position = position + positions(x_, axis) * static_cast<double>(column_major ? column_stride : strides[axis]);
+      column_stride *= x_.dim(axis);
+    }
+    return position.move_axis(1, -1);
+  }
+
+ private:
+  // A last window that would start in the padding after the image is dropped.
+  static int64_t count_rounded_up(WindowAxis axis, int64_t extent) {
+    axis.pad_after += axis.stride - 1;
+    const int64_t count = window_count(axis, extent);
+    return count > 1 && (count - 1) * axis.stride >= extent + axis.pad_before ? count - 1 : count;
+  }
+
+  int spatial_rank() const { return static_cast<int>(window_.size()); }
+
+  Expr x_;
+  Shape input_;
+  Window window_;
+  Ints counts_;
+};
+
+void lower_max_pool(Call& call) {
+  const Pool pool(call);
+  const bool column_major = call.flag("storage_order");
+  const Expr taps = pool.taps(pool.image(), lowest_like(pool.image()));
+  const Expr largest = taps.reduce(ir::Combine::Max, pool.tap_axes());
+  call.output(pool.without_taps(largest).move_axis(-1, 1));
+  if (!call.wants(1)) return;
+
+  // The first tap that holds the maximum and is not padding.
+  const int axis = pool.image().rank();
+  const auto in_a_row = [&](Expr windows) { return windows.merge_axes(axis, axis - 2); };
+  const Expr where_from = pool.taps(pool.element_positions(column_major), call.emitter().scalar(DType::I64, -1));
+  const Expr is_source = (equal(taps, largest) | is_nan(taps)) & (where_from >= 0);
+  const Expr tap = arg_extreme(in_a_row(is_source.cast(DType::U8)), ir::Combine::Max, axis);
+  call.output(1, pool.without_taps(take_along(in_a_row(where_from), tap, axis)).move_axis(-1, 1));
+}
+
+void lower_average_pool(Call& call) {
+  const Pool pool(call);
+  const Expr sums = pool.without_taps(pool.taps(pool.image(), pool.image().scalar(0)).sum(pool.tap_axes()));
+  call.output((sums / pool.divisor(call.flag("count_include_pad"))).move_axis(-1, 1));
+}
+
+void lower_lp_pool(Call& call) {
+  const Pool pool(call);
+  const Expr norms = lp_norm(pool.taps(pool.image(), pool.image().scalar(0)), call.integer("p", 2), pool.tap_axes());
+  call.output(pool.without_taps(norms).move_axis(-1, 1));
+}
+
+std::vector<int> image_axes(Call& call) {
+  const Expr x = call.input(0);
+  if (x.rank() < 2) fail("{} has no channel axis", to_string(x.type()));
+  return axis_range(2, x.rank());
+}
+
+void lower_global_average_pool(Call& call) { call.output(call.input(0).mean(image_axes(call))); }
+
+void lower_global_max_pool(Call& call) { call.output(call.input(0).reduce(ir::Combine::Max, image_axes(call))); }
+
+void lower_global_lp_pool(Call& call) { call.output(lp_norm(call.input(0), call.integer("p", 2), image_axes(call))); }
+
+}  // namespace
+
+Family pooling_operators() {
+  return {
+      {"AveragePool", 1, lower_average_pool},
+      {"GlobalAveragePool", 1, lower_global_average_pool},
+      {"GlobalLpPool", 2, lower_global_lp_pool},
+      {"GlobalMaxPool", 1, lower_global_max_pool},
+      {"LpPool", 2, lower_lp_pool},
+      {"MaxPool", 1, lower_max_pool},
+  };
+}
+
+}  // namespace modelc::onnx

@@ -1,0 +1,23 @@
+// What a model says of its inputs and outputs, against what the user gives and what the nodes compute.
+#pragma once
+
+#include <vector>
+
+#include "onnx/importer.h"
+#include "onnx/network.h"
+
+namespace modelc::onnx {
+
+struct BoundInputs {
+  std::vector<NamedType> variables;  // those that the caller supplies at run time
+  Importer::Arguments values;        // those, and the ones that `options` fixes
+};
+
+// An input that has an initializer is a constant. A size that `options` gives a named dimension holds wherever the
+// name is used. Throws Error if `options` names no input, or disagrees with the file.
+BoundInputs bind_inputs(const proto::Graph& graph, const ImportOptions& options, Emitter& emitter);
+
+// Throws Error if the file declares a type or extent for `output` that `computed` does not have.
+void check_output(const proto::ValueInfo& output, const TensorType& computed);
+
+}  // namespace modelc::onnx
