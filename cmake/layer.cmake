@@ -5,6 +5,8 @@ target_compile_definitions(modelc_settings INTERFACE MODELC_VERSION="${PROJECT_V
 target_compile_options(modelc_settings INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers
                                                  -ffp-contract=off $<$<BOOL:${MODELC_WERROR}>:-Werror>)
 
+add_custom_target(unit_tests)
+
 # modelc_layer(NAME DEPENDENCY...) makes the library modelc_NAME of src/NAME, and NAME_test of tests/NAME.
 function(modelc_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
@@ -25,6 +27,7 @@ function(modelc_layer name)
     target_compile_definitions(${name}_test PRIVATE MODELC_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
     target_compile_options(${name}_test PRIVATE -O0)  # tests take far longer to optimise than to run
     target_link_libraries(${name}_test PRIVATE modelc_${name} GTest::gmock_main)
+    add_dependencies(unit_tests ${name}_test)
     add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
   endif()
 endfunction()

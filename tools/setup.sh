@@ -15,7 +15,9 @@ for group in "$@"; do
       system+=(libgtest-dev libgmock-dev)
       python+=('pytest>=8' pytest-xdist pillow) ;;
     bench)
-      system+=(clang)  # tinygrad builds its CPU kernels with it
+      # tinygrad builds its CPU kernels with clang, or with LLVM 16 to 21.
+      llvm=$(apt-cache pkgnames libllvm 2>/dev/null | grep -Ex 'libllvm(1[6-9]|2[01])' | sort | tail -n 1 || true)
+      system+=(time clang ${llvm:+"$llvm"})
       python+=(openvino tinygrad) ;;
     lint)
       system+=(clang clang-format clang-tidy)
