@@ -85,7 +85,7 @@ Tensor evaluate(const Op& op, const std::vector<Tensor>& operands, const TensorT
   return std::visit(OperationRunner{operands, type}, op);
 }
 
-void evaluate(const Graph& graph, Buffers& buffers) {
+void evaluate(const Graph& graph, Buffers& buffers, const ResultFilter& filter) {
   const std::vector<Value> last = last_readers(graph);
   std::vector<Tensor> results(graph.size());
   // Constants are laid out when they are used, so that only one operation's weights are in memory.
@@ -104,6 +104,7 @@ void evaluate(const Graph& graph, Buffers& buffers) {
     operands.reserve(node.inputs.size());
     for (const Value input : node.inputs) operands.push_back(result_of(input));
     results[value] = evaluate(node.op, operands, node.type);
+    if (filter) results[value] = filter(node, operands, results[value]);
     for (const Value input : node.inputs) {
       if (last[input] == value) results[input] = {};
     }

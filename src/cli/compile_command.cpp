@@ -1,0 +1,262 @@
+#include "cli/compile_command.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <chrono>
+#include <cstdio>
+#include <memory>
+
+#include "base/error.h"
+#include "base/nv12.h"
+#include "cli/npy.h"
+#include "compiler/compiler.h"
+
+namespace modelc::cli {
+namespace {
+
+using pipeline::Role;
+
+// What the flags say, before any file is read.
+struct CompileRequest {
+  compiler::Options options;
+  std::map<std::string, std::string> constant_files;
+};
+
+// A flag whose text `take` reads. An Error from that is wrong usage.
+CLI::Option* add_text_flag(CLI::App& command, const std::string& name, const std::string& help,
+                           const std::function<void(const std::string&)>& take) {
+  const auto take_all = [name, take](const CLI::results_t& texts) {
+    try {
+      for (const std::string& text : texts) take(text);
+    } catch (const Error& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+    return true;
+  };
+  return command.add_option(name, take_all, help);
+}
+
+CLI::Option* repeatable(CLI::Option* flag) { return flag->multi_option_policy(CLI::MultiOptionPolicy::TakeAll); }
+
+// NAME=VALUE. A name may itself hold '=', and so may a path, but a shape may not.
+std::pair<std::string, std::string> split_at(const std::string& text, size_t equals) {
+  if (equals == std::string::npos || equals == 0) fail("{} is not NAME=VALUE", quote(text));
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+// "1x3x224x224", or nothing for a scalar.
+Shape parse_shape(const std::string& text) {
+  Shape shape;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data(); next != end;) {
+    const bool is_separated = shape.empty() || *next == 'x' || *next == 'X';
+    if (!shape.empty()) ++next;
+    int64_t extent = 0;
+    const std::from_chars_result parsed = std::from_chars(next, end, extent);
+    if (!is_separated || parsed.ec != std::errc{} || extent < 0) fail("{} is no shape like 1x3x224x224", quote(text));
+    shape.push_back(extent);
+    next = parsed.ptr;
+  }
+  return shape;
+}
+
+template <typename Value>
+void bind_once(std::map<std::string, Value>& bindings, const std::string& name, Value value) {
+  if (!bindings.emplace(name, std::move(value)).second) fail("{} is given twice", quote(name));
+}
+
+std::string byte_size(int64_t bytes) {
+  const auto kilobytes = static_cast<double>(bytes) / 1e3;
+  return kilobytes < 1e3 ? fmt::format("{:.1f} kB", kilobytes) : fmt::format("{:.1f} MB", kilobytes / 1e3);
+}
+
+// Says nothing during a quick compile, and at most a line a second during a long one.
+std::function<void(std::string_view)> progress_printer() {
+  using Clock = std::chrono::steady_clock;
+  return [start = Clock::now(), last = Clock::now(), last_topic = std::string()](std::string_view activity) mutable {
+    const Clock::time_point now = Clock::now();
+    const std::string_view topic = activity.substr(0, activity.find(','));
+    if (now - start < std::chrono::seconds(1) || (topic == last_topic && now - last < std::chrono::seconds(1))) return;
+    last = now;
+    last_topic = topic;
+    fmt::print(stderr, "[{:5.1f} s] {}\n", std::chrono::duration<double>(now - start).count(), activity);
+  };
+}
+
+void run_compile(CompileRequest request) {
+  compiler::Options& options = request.options;
+  for (const auto& [name, path] : request.constant_files) options.import.constants[name] = read_npy(path);
+  options.on_progress = progress_printer();
+  const compiler::Summary summary = compiler::compile(options);
+  if (summary.unchecked_because) {
+    fmt::print(stderr, "{} is unchecked: {}. Run `modelc verify` on it where it is to run.\n", options.output,
+               *summary.unchecked_because);
+  }
+  fmt::print(stderr, "{}: {}, {} kernel{}, {}, sources {}, artifact {}\n", options.output, summary.model_type,
+             summary.kernels, summary.kernels == 1 ? "" : "s",
+             summary.step_ms ? fmt::format("{:.3f} ms a step", *summary.step_ms) : "not timed",
+             byte_size(summary.source_bytes), byte_size(summary.artifact_bytes));
+}
+
+void add_target_flags(CLI::App& command, compiler::Options& options) {
+  const std::string group = "Target";
+  const CLI::IsMember targets({"cpu", "cuda", "opencl"});
+  command.add_option("--target", options.target, "What runs the artifact (default cpu)")->check(targets)->group(group);
+  add_text_flag(command, "--warp-target", "What runs the warp (default: the same)",
+                [&](const std::string& text) { options.warp_target = text; })
+      ->check(targets)
+      ->group(group);
+  add_text_flag(command, "--precision", "On the CPU, fp16 only stores the weights as float16 (default fp32)",
+                [&](const std::string& text) {
+                  options.precision = text == "fp16" ? codegen::Precision::Fp16 : codegen::Precision::Fp32;
+                })
+      ->check(CLI::IsMember({"fp32", "fp16"}))
+      ->group(group);
+  command.add_option("--cpu", options.cpu, "native (default), x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64")
+      ->type_name("NAME")
+      ->group(group);
+  command.add_option("--cc", options.c_compiler, "The C compiler that builds the kernels")
+      ->type_name("PROGRAM")
+      ->group(group);
+}
+
+void add_result_flags(CLI::App& command, compiler::Options& options) {
+  const std::string group = "Result";
+  command.add_option("--max-kernels", options.max_kernels, "Fail if a step takes more kernels")
+      ->type_name("N")
+      ->group(group);
+  command.add_option("--max-step-ms", options.max_step_ms, "Fail if the fastest of 20 steps takes longer")
+      ->type_name("MS")
+      ->group(group);
+  command.add_flag("--chunk", options.chunked, "Write the artifact in openpilot's 45 MiB chunks")->group(group);
+  command.add_option("--dump", options.dump_directory, "Write the IR after each pass, and the generated source")
+      ->type_name("DIR")
+      ->group(group);
+}
+
+void check_limits(const compiler::Options& options) {
+  if (options.max_kernels && *options.max_kernels < 0) throw CLI::ValidationError("--max-kernels must not be negative");
+  if (options.max_step_ms && !(*options.max_step_ms >= 0)) {
+    throw CLI::ValidationError("--max-step-ms must be a number that is not negative");
+  }
+}
+
+CLI::Option* add_size_flag(CLI::App& command, const std::string& name, const std::string& help,
+                           pipeline::Options& options) {
+  return add_text_flag(command, name, help,
+                       [&](const std::string& text) {
+                         const ImageSize size = parse_image_size(text);
+                         if (options.model_size.value_or(size) != size) fail("--model-size and --warp-to disagree");
+                         options.model_size = size;
+                       })
+      ->type_name("WxH");
+}
+
+CLI::Option* add_camera_flag(CLI::App& command, const std::string& name, const std::string& help,
+                             pipeline::Options& options) {
+  return add_text_flag(command, name, help,
+                       [&](const std::string& text) { options.cameras.push_back(parse_image_size(text)); })
+      ->type_name("WxH");
+}
+
+void add_model_flags(CLI::App& command, CompileRequest& request) {
+  compiler::Options& options = request.options;
+  const auto add_model = [&](const std::string& name, Role role, const std::string& help) {
+    return add_text_flag(command, name, help,
+                         [&options, role](const std::string& path) { options.models[role] = path; })
+        ->type_name("FILE");
+  };
+  add_model("model", Role::Plain, "Any ONNX file, compiled without warp or history");
+  command.add_option("artifact,--output", options.output, "The artifact to write")->type_name("FILE")->required();
+  add_model("--supercombo-onnx", Role::Supercombo, "A driving model in one file, stateful or not");
+  add_model("--vision-onnx", Role::Vision, "The vision half of a driving model");
+  add_model("--policy-onnx", Role::Policy, "Its policy");
+  add_model("--on-policy-onnx", Role::OnPolicy, "Its on-policy network");
+  add_model("--off-policy-onnx", Role::OffPolicy, "Its off-policy network");
+  add_model("--dm-onnx", Role::DriverMonitoring, "A driver monitoring model");
+
+  repeatable(add_text_flag(command, "--shape", "Sets an input's symbolic dimensions, which are otherwise 1",
+                           [&](const std::string& text) {
+                             const auto [name, shape] = split_at(text, text.rfind('='));
+                             bind_once(options.import.shapes, name, parse_shape(shape));
+                           }))
+      ->type_name("NAME=1x3x224x224");
+  repeatable(add_text_flag(command, "--constant", "Fixes an input at compile time", [&](const std::string& text) {
+    const auto [name, path] = split_at(text, text.find('='));
+    bind_once(request.constant_files, name, path);
+  }))->type_name("NAME=FILE.npy");
+}
+
+void add_pipeline_flags(CLI::App& command, pipeline::Options& options) {
+  const std::string group = "Pipeline (what the files say may be left out, and is checked if given)";
+  add_text_flag(command, "--model-type", "The kind of artifact",
+                [&](const std::string& text) { options.model_type = text; })
+      ->check(CLI::IsMember({"supercombo", "vision_policy", "vision_multi_policy", "stateful", "dmonitoring", "model"}))
+      ->group(group);
+  add_size_flag(command, "--model-size", "What frames are warped to", options)->group(group);
+  add_size_flag(command, "--warp-to", "The same, for driver monitoring (default 1440x960)", options)->group(group);
+  repeatable(
+      add_camera_flag(command, "--camera-resolutions", "The cameras to check and record (default 1928x1208)", options))
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->group(group);
+  command.add_option("--frame-skip", options.frame_skip, "Steps between rows of history")->type_name("N")->group(group);
+  add_text_flag(command, "--behavior-version", "Recorded in the artifact",
+                [&](const std::string& text) { options.behavior_version = text; })
+      ->type_name("TEXT")
+      ->group(group);
+  add_text_flag(command, "--image-history-pipeline", "The stage that pushes images into history (default policy)",
+                [&](const std::string& text) { options.images_advance_on_warp = text == "warp"; })
+      ->check(CLI::IsMember({"policy", "warp"}))
+      ->group(group);
+  command.add_flag("--out-of-band")->description("Changes nothing: weights are always stored raw")->group(group);
+}
+
+void check_models_given(const compiler::Options& options) {
+  std::vector<Role> roles;
+  for (const auto& [role, path] : options.models) roles.push_back(role);
+  if (roles.empty()) throw CLI::ValidationError("give MODEL.onnx, --supercombo-onnx, --vision-onnx or --dm-onnx");
+  try {
+    pipeline::check_roles(roles);
+  } catch (const Error& error) {
+    throw CLI::ValidationError(error.what());
+  }
+}
+
+void add_compile(CLI::App& app) {
+  const auto request = std::make_shared<CompileRequest>();
+  CLI::App& command = *app.add_subcommand("compile", "Compile ONNX models into one checked artifact");
+  add_model_flags(command, *request);
+  add_pipeline_flags(command, request->options.pipeline);
+  add_target_flags(command, request->options);
+  add_result_flags(command, request->options);
+  command.callback([request] {
+    check_models_given(request->options);
+    check_limits(request->options);
+    run_compile(*request);
+  });
+}
+
+void add_compile_warp(CLI::App& app) {
+  const auto request = std::make_shared<CompileRequest>();
+  compiler::Options& options = request->options;
+  CLI::App& command = *app.add_subcommand("compile-warp", "Compile driver monitoring's luma warp alone");
+  add_camera_flag(command, "--camera-resolution", "The camera to check and record", options.pipeline)->required();
+  add_size_flag(command, "--warp-to", "What frames are warped to", options.pipeline)->required();
+  command.add_option("--output", options.output, "The artifact to write")->type_name("FILE")->required();
+  add_target_flags(command, options);
+  add_result_flags(command, options);
+  command.callback([request] {
+    check_limits(request->options);
+    run_compile(*request);
+  });
+}
+
+}  // namespace
+
+void add_compile_commands(CLI::App& app) {
+  add_compile(app);
+  add_compile_warp(app);
+}
+
+}  // namespace modelc::cli

@@ -1,0 +1,145 @@
+#include "compiler/agreement.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <memory>
+
+#include "base/error.h"
+#include "compiler/random_stream.h"
+
+namespace modelc::compiler {
+namespace {
+
+using ir::Fn;
+
+// The upper quartile of the magnitudes that are finite and not zero. Unlike a mean, it ignores a few huge values.
+double typical_magnitude(const Tensor& tensor) {
+  std::vector<double> magnitudes;
+  const int64_t count = tensor.elements();
+  for (int64_t i = 0; i < count; ++i) {
+    const double magnitude = std::abs(tensor.double_at(i));
+    if (magnitude > 0 && std::isfinite(magnitude)) magnitudes.push_back(magnitude);
+  }
+  if (magnitudes.empty()) return 0;
+  const auto quartile = magnitudes.begin() + (std::ssize(magnitudes) - 1) * 3 / 4;
+  std::nth_element(magnitudes.begin(), quartile, magnitudes.end());
+  return *quartile;
+}
+
+enum class Rounding : uint8_t {
+  Exact,
+  Relative,  // the error follows the value
+  Absolute,  // a sum's error follows its terms, and an approximation's its range, even where the value is near zero
+};
+
+Rounding rounding_of(const ir::Node& node, const std::vector<Tensor>& operands) {
+  const auto of_combining = [](ir::Combine combine) {
+    if (combine == ir::Combine::Product) return Rounding::Relative;
+    return combine == ir::Combine::Sum ? Rounding::Absolute : Rounding::Exact;
+  };
+  if (!is_float(node.type.dtype)) return Rounding::Exact;
+  if (node.is<ir::Conv>() || node.is<ir::MatMul>() || node.is<ir::LayerNorm>()) return Rounding::Absolute;
+  if (node.is<ir::Softmax>()) return Rounding::Relative;
+  if (node.is<ir::Reduce>()) return of_combining(node.as<ir::Reduce>()->combine);
+  if (node.is<ir::Scan>()) return of_combining(node.as<ir::Scan>()->combine);
+  if (const auto* scatter = node.as<ir::Scatter>())
+    return scatter->combine ? of_combining(*scatter->combine) : Rounding::Exact;
+  if (!node.is<ir::Map>()) return Rounding::Exact;
+  switch (node.as<ir::Map>()->fn) {
+    case Fn::Cast: return operands[0].dtype() == DType::F64 ? Rounding::Relative : Rounding::Exact;
+    case Fn::Neg:
+    case Fn::Abs:
+    case Fn::Relu:
+    case Fn::Floor:
+    case Fn::Ceil:
+    case Fn::Round:
+    case Fn::Min:
+    case Fn::Max:
+    case Fn::Select: return Rounding::Exact;
+    case Fn::Sin:
+    case Fn::Cos:
+    case Fn::Log:
+    case Fn::Tanh:
+    case Fn::Erf:
+    case Fn::Sigmoid:
+    case Fn::GeluErf:
+    case Fn::GeluTanh: return Rounding::Absolute;
+    default: return Rounding::Relative;
+  }
+}
+
+// An approximation's error follows its range, which is 1. A sum's follows its terms, for which its results stand in.
+double absolute_scale(const ir::Node& node, const Tensor& result) {
+  constexpr double kShareOfRange = 0.1;
+  return node.is<ir::Map>() ? kShareOfRange : typical_magnitude(result);
+}
+
+template <typename T>
+Tensor with_noise(const Tensor& exact, double noise, double scale, RandomStream& random) {
+  Tensor noisy(exact.type());
+  const int64_t count = exact.elements();
+  for (int64_t i = 0; i < count; ++i) {
+    const double value = exact.data<T>()[i];
+    const double drawn = random.fraction() - 0.5;
+    const double shift = noise * (drawn + std::copysign(0.5, drawn)) * (std::abs(value) + scale);
+    const bool is_flushed = noise > 0 && std::abs(value + shift) < std::numeric_limits<T>::min();
+    noisy.mutable_data<T>()[i] = is_flushed ? 0 : static_cast<T>(std::isfinite(value) ? value + shift : value);
+  }
+  return noisy;
+}
+
+// Noise parts equal values, but never joins two that another rounding would.
+Tensor nearly_equal(const std::vector<Tensor>& operands, const Tensor& equal, double noise) {
+  constexpr double kReach = 8;
+  const TensorType type{compute_type(operands[0].dtype()), equal.shape()};
+  const Tensor difference = ir::evaluate(ir::Map{Fn::Sub}, operands, type);
+  const Tensor sum = ir::evaluate(ir::Map{Fn::Add}, operands, type);
+  Tensor result(equal.type());
+  const int64_t count = equal.elements();
+  for (int64_t i = 0; i < count; ++i) {
+    const bool is_near = std::abs(difference.double_at(i)) < kReach * noise * std::abs(sum.double_at(i));
+    result.mutable_data<uint8_t>()[i] = is_near || equal.data<uint8_t>()[i] != 0 ? 1 : 0;
+  }
+  return result;
+}
+
+}  // namespace
+
+Accuracy accuracy_of(codegen::Precision precision) {
+  if (precision == codegen::Precision::Fp16) return {.tolerance = 1e-2, .noise = 2e-3};
+  return {.tolerance = 5e-4, .noise = 1e-5};
+}
+
+std::vector<int64_t> disagreements(const Tensor& got, const Tensor& want, double tolerance) {
+  MODELC_ASSERT(got.dtype() == want.dtype() && got.elements() == want.elements());
+  std::vector<int64_t> positions;
+  if (std::ranges::equal(got.bytes(), want.bytes())) return positions;
+  const int64_t count = want.elements();
+  const bool is_exact = !is_float(want.dtype());
+  const double typical = is_exact ? 0 : typical_magnitude(want);
+  for (int64_t i = 0; i < count; ++i) {
+    const double expected = want.double_at(i);
+    const double allowed = tolerance * (std::abs(expected) + typical) + std::numeric_limits<float>::min();
+    const bool agrees = is_exact ? got.int_at(i) == want.int_at(i)
+                                 : !std::isfinite(expected) || std::abs(got.double_at(i) - expected) <= allowed;
+    if (!agrees) positions.push_back(i);
+  }
+  return positions;
+}
+
+ir::ResultFilter rounding_noise(double noise, int round) {
+  const double signed_noise = round % 2 == 0 ? noise : -noise;
+  return [signed_noise, random = std::make_shared<RandomStream>(round / 2)](
+             const ir::Node& node, const std::vector<Tensor>& operands, const Tensor& result) {
+    if (node.is(Fn::Equal) && is_float(operands[0].dtype())) return nearly_equal(operands, result, signed_noise);
+    const Rounding rounding = rounding_of(node, operands);
+    if (rounding == Rounding::Exact) return result;
+    const double scale = rounding == Rounding::Absolute ? absolute_scale(node, result) : 0;
+    return result.dtype() == DType::F32 ? with_noise<float>(result, signed_noise, scale, *random)
+                                        : with_noise<double>(result, signed_noise, scale, *random);
+  };
+}
+
+}  // namespace modelc::compiler

@@ -1,0 +1,30 @@
+#include "compiler/build.h"
+
+#include "base/error.h"
+#include "compiler/dump.h"
+#include "compiler/targets.h"
+#include "passes/optimize.h"
+
+namespace modelc::compiler {
+
+artifact::Manifest build_stages(pipeline::Program program, const Options& options, codegen::Precision precision,
+                                artifact::Writer& writer) {
+  Dump dump(options.dump_directory);
+  for (const pipeline::Stage& stage : program.stages) dump.graph(stage.name, "imported", stage.graph);
+  options.report("optimising");
+  program = passes::optimize(std::move(program), [&](std::string_view stage, std::string_view pass,
+                                                     const ir::Graph& graph) { dump.graph(stage, pass, graph); });
+
+  artifact::Manifest manifest{.interface = program.interface, .buffers = program.buffers};
+  for (const pipeline::Stage& stage : program.stages) {
+    options.report(fmt::format("generating the {} stage", stage.name));
+    codegen::CompiledStage compiled = compile_stage(stage, options, precision);
+    dump.file(fmt::format("{}{}", stage.name, source_extension(stage, options)), compiled.source);
+    options.report(fmt::format("writing the {} stage", stage.name));
+    for (const artifact::SectionSource& section : compiled.sections) writer.add_section(section);
+    manifest.stages.push_back(std::move(compiled.stage));
+  }
+  return manifest;
+}
+
+}  // namespace modelc::compiler

@@ -1,0 +1,165 @@
+#include "compiler/compiler.h"
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+
+#include "artifact/writer.h"
+#include "base/chunks.h"
+#include "base/error.h"
+#include "base/paths.h"
+#include "compiler/build.h"
+#include "compiler/self_check.h"
+#include "compiler/targets.h"
+#include "runtime/self_test.h"
+
+namespace modelc::compiler {
+namespace {
+
+struct Sources {
+  pipeline::Program program;
+  std::vector<artifact::SourceFile> files;
+  bool are_float16 = true;
+};
+
+Sources read_sources(const Options& options) {
+  Sources sources;
+  pipeline::Networks networks;
+  for (const auto& [role, path] : options.models) {
+    options.report("reading " + path);
+    const onnx::Network& network = networks[role] = onnx::import_network(path, options.import);
+    sources.files.push_back({std::string(name_of(role)), file_name_of(path), network.file_bytes, network.file_hash});
+    sources.are_float16 = sources.are_float16 && network.has_float16_weights;
+  }
+  sources.program = pipeline::make_program(networks, options.pipeline);
+  return sources;
+}
+
+std::string without_manifest_suffix(const std::string& path) {
+  return path.ends_with(kChunkManifestSuffix) ? path.substr(0, path.size() - kChunkManifestSuffix.size()) : path;
+}
+
+bool names_same_file(const std::string& a, const std::string& b) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(a, b, ignored) ||
+         std::filesystem::equivalent(chunk_manifest_path(a), chunk_manifest_path(b), ignored);
+}
+
+void check_output_is_no_model(const Options& options) {
+  const std::string output = without_manifest_suffix(options.output);
+  // `modelc compile *.onnx` would otherwise replace the second model with the first one's artifact.
+  const bool looks_like_one = output.ends_with(".onnx") && names_same_file(output, output);
+  const auto is_the_output = [&](const auto& model) {
+    return names_same_file(without_manifest_suffix(model.second), output);
+  };
+  if (looks_like_one || std::ranges::any_of(options.models, is_the_output)) {
+    fail("{}: the artifact would replace this model; give it a name of its own", options.output);
+  }
+}
+
+void check_request(const Options& options) {
+  std::vector<pipeline::Role> roles;
+  for (const auto& [role, path] : options.models) roles.push_back(role);
+  pipeline::check_roles(roles);
+  if (roles != std::vector{pipeline::Role::Plain} &&
+      (!options.import.shapes.empty() || !options.import.constants.empty())) {
+    fail("--shape and --constant apply only to `modelc compile MODEL.onnx OUT`");
+  }
+  check_targets(options);
+  check_output_is_no_model(options);
+}
+
+artifact::SelfTest self_test_for(const artifact::Manifest& manifest, codegen::Precision precision) {
+  constexpr int kStepsToReachState = 3;
+  return {.steps = kStepsToReachState,
+          .camera = runtime::default_camera(manifest.interface),
+          .tolerance = accuracy_of(precision).tolerance,
+          .section = "self_test"};
+}
+
+// The fastest of 20 steps, or of fewer if they are slow and no limit depends on them.
+double fastest_step_ms(runtime::Model& model, bool is_limited) {
+  constexpr int kSteps = 20;
+  constexpr double kEnoughMs = 1000;
+  const runtime::StepData step = runtime::made_up_step(model.manifest(), runtime::default_camera(model.interface()), 0);
+  std::vector<double> times;
+  for (double total = 0; std::ssize(times) < kSteps && (is_limited || total < kEnoughMs); total += times.back()) {
+    const auto start = std::chrono::steady_clock::now();
+    runtime::run_step(model, step);
+    times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+  }
+  return std::ranges::min(times);
+}
+
+struct Measurements {
+  std::vector<Tensor> self_test_outputs;
+  std::optional<double> step_ms;
+};
+
+Measurements check_and_measure(pipeline::Program program, const artifact::Reader& artifact,
+                               const artifact::SelfTest& test, codegen::Precision precision, const Options& options) {
+  options.report("running the evaluator");
+  const SelfCheck self_check(program, artifact.manifest(), precision);
+  program = {};
+  options.report("checking the artifact");
+  self_check.check(artifact, [&] { return read_sources(options).program; });
+
+  options.report("timing a step");
+  runtime::Model model(artifact);
+  return {runtime::run_self_test_steps(model, test), fastest_step_ms(model, options.max_step_ms.has_value())};
+}
+
+// Everything after the sources are read. An Error from here is about the output.
+Summary make_artifact(Sources sources, const Options& options, artifact::Writer& writer) {
+  const codegen::Precision precision = choose_precision(options, sources.are_float16);
+  artifact::Manifest manifest = build_stages(sources.program, options, precision, writer);
+  manifest.provenance = {.compiler_version = MODELC_VERSION,
+                         .precision = precision == codegen::Precision::Fp16 ? "fp16" : "fp32",
+                         .cpu = options.cpu,
+                         .sources = sources.files};
+  Summary summary{.model_type = manifest.interface.model_type,
+                  .kernels = artifact::kernel_count(manifest),
+                  .unchecked_because = runtime::obstacle_to_running(manifest)};
+  for (const artifact::SourceFile& file : sources.files) summary.source_bytes += file.bytes;
+  if (options.max_kernels && summary.kernels > *options.max_kernels) {
+    fail("a step takes {} kernels, and --max-kernels is {}", summary.kernels, *options.max_kernels);
+  }
+  if (options.max_step_ms && summary.unchecked_because) {
+    fail("--max-step-ms cannot be checked on this machine: {}", *summary.unchecked_because);
+  }
+
+  const artifact::SelfTest test = self_test_for(manifest, precision);
+  Measurements measured;
+  if (summary.unchecked_because) {
+    options.report("running the evaluator");
+    measured.self_test_outputs = evaluate_self_test(sources.program, manifest, test);
+  } else {
+    measured = check_and_measure(std::move(sources.program), writer.seal(manifest), test, precision, options);
+  }
+  check_driving_outputs_are_finite(manifest.interface, measured.self_test_outputs);
+  summary.step_ms = measured.step_ms;
+  if (options.max_step_ms && *summary.step_ms > *options.max_step_ms) {
+    fail("the fastest step took {:.3g} ms, and --max-step-ms is {:g}", *summary.step_ms, *options.max_step_ms);
+  }
+
+  manifest.self_test = test;
+  manifest.checked = !summary.unchecked_because;
+  writer.add_section(test.section, runtime::sample_outputs(measured.self_test_outputs));
+  summary.artifact_bytes = writer.seal(manifest).file_bytes();
+  return summary;
+}
+
+}  // namespace
+
+Summary compile(const Options& options) {
+  check_request(options);
+  artifact::Writer writer(options.output);
+  Sources sources = read_sources(options);
+  Summary summary = with_context(options.output + " was not written",
+                                 [&] { return make_artifact(std::move(sources), options, writer); });
+  options.report("saving " + options.output);
+  writer.commit(options.chunked);
+  return summary;
+}
+
+}  // namespace modelc::compiler

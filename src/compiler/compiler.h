@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "compiler/options.h"
+
+namespace modelc::compiler {
+
+struct Summary {
+  std::string model_type;
+  int64_t kernels = 0;
+  std::optional<double> step_ms;                 // the fastest step, if the artifact ran
+  std::optional<std::string> unchecked_because;  // why this machine cannot run it
+  int64_t source_bytes = 0;
+  int64_t artifact_bytes = 0;
+};
+
+// Compiles, checks the result, and only then puts it at options.output. After an Error an older file there is as it
+// was. The same sources and options give the same bytes.
+Summary compile(const Options& options);
+
+}  // namespace modelc::compiler

@@ -1,0 +1,27 @@
+#include "compiler/dump.h"
+
+#include <filesystem>
+
+#include "base/atomic_file.h"
+#include "base/error.h"
+#include "graph/printer.h"
+
+namespace modelc::compiler {
+
+Dump::Dump(std::string directory) : directory_(std::move(directory)) {
+  if (directory_.empty()) return;
+  std::error_code error;
+  std::filesystem::create_directories(directory_, error);
+  if (error) fail("{}: cannot make the folder: {}", directory_, error.message());
+}
+
+void Dump::graph(std::string_view stage, std::string_view pass, const ir::Graph& graph) {
+  if (directory_.empty()) return;
+  file(fmt::format("{}.{:02}.{}.ir", stage, graphs_written_[std::string(stage)]++, pass), ir::to_string(graph));
+}
+
+void Dump::file(const std::string& name, std::string_view text) const {
+  if (!directory_.empty()) write_file(directory_ + "/" + name, std::as_bytes(std::span(text)));
+}
+
+}  // namespace modelc::compiler

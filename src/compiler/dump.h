@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "graph/graph.h"
+
+namespace modelc::compiler {
+
+// Writes what a compile goes through into a folder, which it makes. Does nothing if the folder's name is empty.
+class Dump {
+ public:
+  explicit Dump(std::string directory);
+
+  // STAGE.NN.PASS.ir, numbered in the order of the calls.
+  void graph(std::string_view stage, std::string_view pass, const ir::Graph& graph);
+  void file(const std::string& name, std::string_view text) const;
+
+ private:
+  std::string directory_;
+  std::map<std::string, int> graphs_written_;
+};
+
+}  // namespace modelc::compiler

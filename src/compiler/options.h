@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "codegen/compiled_stage.h"
+#include "pipeline/pipeline.h"
+
+namespace modelc::compiler {
+
+struct Options {
+  std::map<pipeline::Role, std::string> models;  // none at all for a warp alone
+  onnx::ImportOptions import;                    // for Role::Plain
+  pipeline::Options pipeline;
+
+  std::string target = "cpu";
+  std::optional<std::string> warp_target;  // `target` unless given
+  std::optional<codegen::Precision> precision;
+  std::string cpu = "native";
+  std::string c_compiler;  // empty: the first of the usual ones that is installed
+
+  std::optional<int64_t> max_kernels;
+  std::optional<double> max_step_ms;
+
+  std::string output;
+  bool chunked = false;
+  std::string dump_directory;  // if not empty, gets the IR after each pass and the generated source
+
+  // Told what the compile is about to do, one call at a time but from any thread.
+  std::function<void(std::string_view)> on_progress;
+
+  void report(std::string_view activity) const {
+    if (on_progress) on_progress(activity);
+  }
+};
+
+}  // namespace modelc::compiler

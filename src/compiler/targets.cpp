@@ -1,0 +1,66 @@
+#include "compiler/targets.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "codegen/cpu/backend.h"
+
+namespace modelc::compiler {
+namespace {
+
+using codegen::Precision;
+
+struct Backend {
+  std::string_view target;
+  std::string_view source_extension;
+  Precision for_float16_files;
+  codegen::CompiledStage (*compile)(const pipeline::Stage&, const Options&, Precision);
+};
+
+codegen::CompiledStage compile_for_cpu(const pipeline::Stage& stage, const Options& options, Precision precision) {
+  const auto on_progress = [&](int done, int total) {
+    options.report(fmt::format("building the {} stage, {} of {}", stage.name, done, total));
+  };
+  return codegen::cpu::compile_stage(
+      stage,
+      {.cpu = options.cpu, .c_compiler = options.c_compiler, .precision = precision, .on_progress = on_progress});
+}
+
+constexpr std::array kBackends{Backend{"cpu", ".c", Precision::Fp32, compile_for_cpu}};
+
+const Backend& backend_named(const std::string& target) {
+  std::string known;
+  for (const Backend& backend : kBackends) {
+    if (backend.target == target) return backend;
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", backend.target);
+  }
+  fail("this build has no target {}; it has {}", quote(target), known);
+}
+
+// Image history stays with the networks, so that only the newest warped images cross between two targets.
+const Backend& backend_for(const pipeline::Stage& stage, const Options& options) {
+  return backend_named(stage.phase == artifact::Phase::Warp ? options.warp_target.value_or(options.target)
+                                                            : options.target);
+}
+
+}  // namespace
+
+void check_targets(const Options& options) {
+  backend_named(options.target);
+  if (options.warp_target) backend_named(*options.warp_target);
+}
+
+Precision choose_precision(const Options& options, bool files_are_float16) {
+  return options.precision.value_or(files_are_float16 ? backend_named(options.target).for_float16_files
+                                                      : Precision::Fp32);
+}
+
+codegen::CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options, Precision precision) {
+  return backend_for(stage, options).compile(stage, options, precision);
+}
+
+std::string_view source_extension(const pipeline::Stage& stage, const Options& options) {
+  return backend_for(stage, options).source_extension;
+}
+
+}  // namespace modelc::compiler
