@@ -45,7 +45,7 @@ class Executor {
   virtual void prepare(const artifact::Reader& file, std::span<const Job> jobs) = 0;
 
   // Where the host reads and writes a buffer: the buffer itself on the CPU, its staging copy for a device. The address
-  // never changes. Only the first call for a buffer may allocate.
+  // never changes. It may allocate only on the first call for a buffer that no job transfers.
   virtual std::span<std::byte> host_memory(size_t buffer) = 0;
 
   // Transfers outside a job.

@@ -22,6 +22,11 @@ class InvalidArgument : public Error {
   using Error::Error;
 };
 
+template <typename... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
+  throw InvalidArgument(fmt::format(format, std::forward<Args>(args)...));
+}
+
 // Thrown after the step has ended and its outputs are written.
 class NonFiniteOutput : public Error {
  public:
@@ -67,13 +72,15 @@ class Model {
   void write_buffer(const std::string& name, const Tensor& value);
 
  private:
+  bool takes_frames() const { return !interface().frames.empty(); }
+  const TensorType& type_of(size_t buffer) const { return manifest_.buffers[buffer].type; }
+  size_t warped_buffer() const;  // refuses the call if there is none
   void check_frames(std::span<const Frame> frames) const;
   void check_ports(Inputs inputs, Outputs outputs) const;
-  void check_warped(std::span<const std::byte> bytes) const;
   void put_frames(std::span<const Frame> frames);
   void put_inputs(Inputs inputs);
   void take_outputs(Outputs outputs);
-  int64_t ring_head(const artifact::Buffer& buffer);
+  int64_t ring_head(const artifact::Ring& ring);
 
   artifact::Manifest manifest_;
   std::unique_ptr<Schedule> schedule_;

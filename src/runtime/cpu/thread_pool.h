@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace modelc::runtime::cpu {
+
+// Runs the tasks of one launch after another on the calling thread and persistent workers.
+//
+// Each thread starts on its own contiguous range, the same one whenever the count is the same, so that caches stay warm
+// from one kernel to the next; then it steals. The caller waits only for tasks that a worker has already claimed, so a
+// worker that gets no core costs nothing.
+class ThreadPool {
+ public:
+  // `thread` is 0 for the caller, and less than size().
+  using Function = void (*)(const void* context, int32_t first_task, int32_t end_task, int thread);
+
+  // `threads` counts the caller. Throws Error if they cannot be started.
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int size() const { return static_cast<int>(lanes_.size()); }
+
+  // Returns when all tasks are done. One task runs on the caller, and wakes no one.
+  void run(int32_t tasks, Function function, const void* context);
+
+  // After a run(), workers spin for the next. This tells them that none is coming soon, so they sleep.
+  void rest() { resting_.store(true, std::memory_order_relaxed); }
+
+ private:
+  static constexpr size_t kCacheLine = 128;  // x86 fetches lines in pairs
+
+  struct alignas(kCacheLine) Lane {
+    // The unclaimed tasks: first in the low half, end in the high half. The owner takes from the front, and thieves
+    // from the back.
+    std::atomic<uint64_t> range = 0;
+    std::atomic<uint32_t> asleep = 0;
+  };
+
+  void work(int thread);
+  bool wait_for_tasks(Lane& lane);
+  void help(int thread);
+  uint32_t run_claim(Lane& lane, int thread);
+  void finish(uint32_t tasks);
+  void wait_until_finished();
+  void stop();
+
+  std::vector<Lane> lanes_;
+  std::vector<std::thread> workers_;
+
+  // A worker reads these two only while it holds a claim, which keeps the launch from ending.
+  alignas(kCacheLine) Function function_ = nullptr;
+  const void* context_ = nullptr;
+
+  alignas(kCacheLine) std::atomic<uint32_t> unfinished_ = 0;
+  std::atomic<bool> caller_asleep_ = false;
+
+  alignas(kCacheLine) std::atomic<bool> resting_ = true;
+  std::atomic<bool> stopping_ = false;
+};
+
+}  // namespace modelc::runtime::cpu

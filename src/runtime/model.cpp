@@ -1,0 +1,216 @@
+#include "runtime/model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "runtime/schedule.h"
+
+namespace modelc::runtime {
+namespace {
+
+using Call = Schedule::Call;
+
+template <typename T>
+std::optional<size_t> first_non_finite_of(std::span<const std::byte> bytes) {
+  for (size_t i = 0; i < bytes.size() / sizeof(T); ++i) {
+    T value;
+    std::memcpy(&value, &bytes[i * sizeof(T)], sizeof(T));  // the caller's memory may be unaligned
+    if (!std::isfinite(value)) return i;
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> first_non_finite(DType dtype, std::span<const std::byte> bytes) {
+  if (dtype == DType::F32) return first_non_finite_of<float>(bytes);
+  if (dtype == DType::F64) return first_non_finite_of<double>(bytes);
+  return std::nullopt;
+}
+
+void expect_count(size_t given, size_t expected, const char* what) {
+  if (given != expected) refuse("the number of {} is {}, but the artifact has {}", what, given, expected);
+}
+
+void expect_bytes(size_t given, const TensorType& type, const char* what, std::string_view name) {
+  if (static_cast<int64_t>(given) != type.bytes()) {
+    refuse("{} {} has {} bytes, but {} takes {}", what, quote(name), given, to_string(type), type.bytes());
+  }
+}
+
+// Row i of `axis` in the result is row (i + shift) modulo the extent in `source`.
+Tensor rotate_ring(const TensorType& type, std::span<const std::byte> source, int axis, int64_t shift) {
+  Tensor result(type);
+  if (source.empty()) return result;
+  const int64_t extent = type.shape[axis];
+  const int64_t row_bytes = dense_strides(type.shape)[axis] * size_of(type.dtype);
+  const int64_t middle = (shift % extent + extent) % extent * row_bytes;
+  for (int64_t start = 0; start < type.bytes(); start += extent * row_bytes) {
+    const std::byte* rows = source.data() + start;
+    std::rotate_copy(rows, rows + middle, rows + extent * row_bytes, result.mutable_data() + start);
+  }
+  return result;
+}
+
+}  // namespace
+
+std::optional<std::string> obstacle_to_running(const artifact::Manifest& manifest, const std::vector<Target>& targets) {
+  for (const artifact::Stage& stage : manifest.stages) {
+    const auto target = std::ranges::find(targets, stage.target, &Target::name);
+    if (target == targets.end()) return fmt::format("this modelc has no target {}", quote(stage.target));
+    if (auto obstacle = target->obstacle(stage)) return obstacle;
+  }
+  return std::nullopt;
+}
+
+Model::Model(const artifact::Reader& file, const Options& options, const std::vector<Target>& targets)
+    : manifest_(file.manifest()) {
+  if (options.threads < 0 || options.threads > kMostThreads) {
+    refuse("the number of threads must be from 0 to {}, found {}", kMostThreads, options.threads);
+  }
+  if (const auto obstacle = obstacle_to_running(manifest_, targets)) fail("{}: {}", file.path(), *obstacle);
+  schedule_ = std::make_unique<Schedule>(file, options, targets);
+}
+
+Model::~Model() = default;
+
+void Model::step(std::span<const Frame> frames, Inputs inputs, Outputs outputs) {
+  check_frames(frames);
+  check_ports(inputs, outputs);
+  put_frames(frames);
+  put_inputs(inputs);
+  schedule_->run(Call::Step, frames, launch_seconds_);
+  take_outputs(outputs);
+}
+
+void Model::warp(std::span<const Frame> frames) {
+  warped_buffer();
+  check_frames(frames);
+  put_frames(frames);
+  schedule_->run(Call::Warp, frames);
+}
+
+void Model::policy(Inputs inputs, Outputs outputs) {
+  check_ports(inputs, outputs);
+  put_inputs(inputs);
+  schedule_->run(Call::Policy);
+  take_outputs(outputs);
+}
+
+void Model::read_warped(std::span<std::byte> destination) {
+  expect_bytes(destination.size(), type_of(warped_buffer()), "buffer", "warped");
+  std::ranges::copy(schedule_->read(warped_buffer()), destination.begin());
+}
+
+void Model::supply_warped(std::span<const std::byte> source) {
+  expect_bytes(source.size(), type_of(warped_buffer()), "buffer", "warped");
+  schedule_->write(warped_buffer(), source);
+  schedule_->run(Call::SupplyWarped);
+}
+
+void Model::reset() { schedule_->reset(); }
+
+void Model::time_launches(std::span<double> seconds) {
+  MODELC_ASSERT(seconds.empty() || std::ssize(seconds) == kernel_count(manifest_));
+  launch_seconds_ = seconds;
+}
+
+Tensor Model::read_buffer(const std::string& name) {
+  const size_t index = schedule_->buffer_index(name);
+  const artifact::Buffer& buffer = manifest_.buffers[index];
+  if (buffer.ring) return rotate_ring(buffer.type, schedule_->read(index), buffer.ring->axis, ring_head(*buffer.ring));
+  Tensor value(buffer.type);
+  std::ranges::copy(schedule_->read(index), value.mutable_data());
+  return value;
+}
+
+void Model::write_buffer(const std::string& name, const Tensor& value) {
+  const size_t index = schedule_->buffer_index(name);
+  const artifact::Buffer& buffer = manifest_.buffers[index];
+  if (value.dtype() != buffer.type.dtype || value.elements() != buffer.type.elements()) {
+    refuse("buffer {} is {}, not {}", quote(name), to_string(buffer.type), to_string(value.type()));
+  }
+  const Tensor stored =
+      buffer.ring ? rotate_ring(buffer.type, value.bytes(), buffer.ring->axis, -ring_head(*buffer.ring)) : value;
+  schedule_->write(index, stored.bytes());
+}
+
+int64_t Model::ring_head(const artifact::Ring& ring) { return read_buffer(ring.head).int_at(0); }
+
+size_t Model::warped_buffer() const {
+  const std::optional<size_t>& warped = schedule_->ports().warped;
+  if (!warped) refuse("the artifact has no warp");
+  return *warped;
+}
+
+void Model::check_frames(std::span<const Frame> frames) const {
+  expect_count(frames.size(), interface().frames.size(), "frames");
+  for (size_t i = 0; i < frames.size(); ++i) {
+    try {
+      check_frame(frames[i].layout, std::ssize(frames[i].pixels));
+    } catch (const Error& error) {
+      refuse("{}: {}", quote(interface().frames[i].name), error.what());
+    }
+  }
+}
+
+void Model::check_ports(Inputs inputs, Outputs outputs) const {
+  const PortBuffers& ports = schedule_->ports();
+  expect_count(inputs.size(), ports.inputs.size(), "inputs");
+  expect_count(outputs.size(), ports.outputs.size(), "outputs");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const artifact::Port& port = interface().inputs[i];
+    const TensorType& type = type_of(ports.inputs[i]);
+    if (inputs[i].data() == nullptr) {
+      if (!port.optional && type.bytes() > 0) refuse("input {} is missing", quote(port.name));
+      continue;
+    }
+    expect_bytes(inputs[i].size(), type, "input", port.name);
+    if (type.dtype == DType::Bool && std::ranges::any_of(inputs[i], [](std::byte b) { return b > std::byte{1}; })) {
+      refuse("input {} is bool, but holds a byte other than 0 or 1", quote(port.name));
+    }
+    if (const auto index = takes_frames() ? first_non_finite(type.dtype, inputs[i]) : std::nullopt) {
+      refuse("input {} is not finite: element {} is NaN or infinite", quote(port.name), *index);
+    }
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].data() == nullptr) continue;
+    expect_bytes(outputs[i].size(), type_of(ports.outputs[i]), "output", interface().outputs[i].name);
+  }
+}
+
+void Model::put_frames(std::span<const Frame> frames) {
+  for (size_t i = 0; i < frames.size(); ++i) {
+    const Nv12Layout& layout = frames[i].layout;
+    const std::array<int32_t, 4> numbers = {layout.width, layout.height, layout.stride, layout.uv_offset};
+    schedule_->feed(schedule_->ports().layouts[i], std::as_bytes(std::span(numbers)));
+    schedule_->feed(schedule_->ports().matrices[i], std::as_bytes(std::span(frames[i].matrix)));
+  }
+}
+
+void Model::put_inputs(Inputs inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].data() == nullptr) continue;
+    const size_t buffer = schedule_->ports().inputs[i];
+    if (interface().inputs[i].optional) {
+      schedule_->write(buffer, inputs[i]);
+    } else {
+      schedule_->feed(buffer, inputs[i]);
+    }
+  }
+}
+
+void Model::take_outputs(Outputs outputs) {
+  const std::vector<size_t>& buffers = schedule_->ports().outputs;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].data() != nullptr) std::ranges::copy(schedule_->host_memory(buffers[i]), outputs[i].begin());
+  }
+  if (!takes_frames()) return;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (const auto index = first_non_finite(type_of(buffers[i]).dtype, schedule_->host_memory(buffers[i]))) {
+      throw NonFiniteOutput(fmt::format("output {} is not finite: element {} is NaN or infinite",
+                                        quote(interface().outputs[i].name), *index));
+    }
+  }
+}
+
+}  // namespace modelc::runtime

@@ -1,0 +1,194 @@
+#include "runtime/schedule.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace modelc::runtime {
+namespace {
+
+using artifact::Phase;
+
+bool add_once(std::vector<size_t>& indices, size_t index) {
+  const bool is_new = std::ranges::find(indices, index) == indices.end();
+  if (is_new) indices.push_back(index);
+  return is_new;
+}
+
+}  // namespace
+
+Schedule::Schedule(const artifact::Reader& file, const Options& options, const std::vector<Target>& targets) {
+  const artifact::Manifest& manifest = file.manifest();
+  for (size_t i = 0; i < manifest.buffers.size(); ++i) buffer_indices_[manifest.buffers[i].name] = i;
+  find_ports(manifest.interface);
+  assign(manifest);
+  plans_ = {plan(manifest, {Phase::Warp, Phase::AfterWarp}), plan(manifest, {Phase::AfterWarp}),
+            plan(manifest, {Phase::Policy}), plan(manifest, {Phase::Warp, Phase::AfterWarp, Phase::Policy})};
+  load(file, options, targets);
+}
+
+size_t Schedule::buffer_index(const std::string& name) const {
+  const auto found = buffer_indices_.find(name);
+  if (found == buffer_indices_.end()) fail("the artifact has no buffer {}", quote(name));
+  return found->second;
+}
+
+void Schedule::find_ports(const artifact::Interface& interface) {
+  for (const artifact::FramePort& frame : interface.frames) {
+    ports_.layouts.push_back(buffer_index(frame.layout_buffer));
+    ports_.matrices.push_back(buffer_index(frame.matrix_buffer));
+  }
+  for (const artifact::Port& port : interface.inputs) ports_.inputs.push_back(buffer_index(port.buffer));
+  for (const artifact::Port& port : interface.outputs) ports_.outputs.push_back(buffer_index(port.buffer));
+  if (!interface.frames.empty()) ports_.warped = buffer_index(interface.warped_buffer);
+}
+
+void Schedule::assign(const artifact::Manifest& manifest) {
+  holders_.resize(manifest.buffers.size());
+  for (size_t i = 0; i < manifest.stages.size(); ++i) {
+    const size_t unit = unit_for(manifest.stages[i].target);
+    units_[unit].assignment.stages.push_back(i);
+    for (const size_t buffer : buffers_of(manifest.stages[i])) hold(unit, buffer);
+  }
+  // Such as an input that no layer reads.
+  for (size_t buffer = 0; buffer < holders_.size(); ++buffer) {
+    if (holders_[buffer].empty()) hold(unit_for("cpu"), buffer);
+  }
+}
+
+size_t Schedule::unit_for(const std::string& target) {
+  const auto index = static_cast<size_t>(std::ranges::find(units_, target, &Unit::target) - units_.begin());
+  if (index == units_.size()) units_.push_back({target, {}, {}, nullptr});
+  return index;
+}
+
+void Schedule::hold(size_t unit, size_t buffer) {
+  if (add_once(holders_[buffer], unit)) units_[unit].assignment.buffers.push_back(buffer);
+}
+
+std::vector<size_t> Schedule::buffers_of(const artifact::Stage& stage) const {
+  std::vector<size_t> buffers;
+  for (const artifact::Launch& launch : stage.launches) {
+    for (const artifact::Argument& argument : launch.arguments) {
+      if (argument.space != artifact::Argument::Space::Buffer) continue;
+      const auto found = buffer_indices_.find(argument.buffer);  // a frame's pixels are not there
+      if (found != buffer_indices_.end()) add_once(buffers, found->second);
+    }
+  }
+  return buffers;
+}
+
+std::vector<Schedule::Turn> Schedule::plan(const artifact::Manifest& manifest, std::initializer_list<Phase> phases) {
+  std::vector<Turn> turns;
+  for (const Phase phase : phases) {
+    for (size_t i = 0; i < manifest.stages.size(); ++i) {
+      if (manifest.stages[i].phase == phase) plan_stage(manifest.stages[i], i, turns);
+    }
+  }
+  for (const Phase phase : phases) {
+    if (phase == Phase::Warp) {
+      for (const size_t buffer : ports_.layouts) plan_upload(buffer, turns);
+      for (const size_t buffer : ports_.matrices) plan_upload(buffer, turns);
+    } else if (phase == Phase::Policy) {
+      for (size_t i = 0; i < ports_.inputs.size(); ++i) {
+        if (!manifest.interface.inputs[i].optional) plan_upload(ports_.inputs[i], turns);
+      }
+      for (const size_t buffer : ports_.outputs) plan_download(buffer, turns);
+    }
+  }
+  return turns;
+}
+
+Schedule::Turn& Schedule::turn_on(size_t unit, std::vector<Turn>& turns) {
+  if (turns.empty() || turns.back().unit != unit) {
+    turns.push_back({unit, units_[unit].jobs.size()});
+    units_[unit].jobs.emplace_back();
+  }
+  return turns.back();
+}
+
+void Schedule::plan_stage(const artifact::Stage& stage, size_t index, std::vector<Turn>& turns) {
+  Turn& turn = turn_on(unit_for(stage.target), turns);
+  Job& job = job_of(turn);
+  job.stages.push_back(index);
+  turn.launches += stage.launches.size();
+  for (const size_t buffer : buffers_of(stage)) {
+    if (holders_[buffer].front() != turn.unit) {
+      add_once(job.uploads, buffer);
+    } else if (holders_[buffer].size() > 1) {
+      add_once(job.downloads, buffer);
+      add_once(turn.shared, buffer);
+    }
+  }
+}
+
+void Schedule::plan_upload(size_t buffer, const std::vector<Turn>& turns) {
+  for (const size_t unit : holders_[buffer]) {
+    const auto first = std::ranges::find(turns, unit, &Turn::unit);
+    if (first != turns.end()) add_once(job_of(*first).uploads, buffer);
+  }
+}
+
+void Schedule::plan_download(size_t buffer, std::vector<Turn>& turns) {
+  const size_t owner = holders_[buffer].front();
+  const auto last = std::find_if(turns.rbegin(), turns.rend(), [&](const Turn& turn) { return turn.unit == owner; });
+  add_once(job_of(last != turns.rend() ? *last : turn_on(owner, turns)).downloads, buffer);
+}
+
+void Schedule::load(const artifact::Reader& file, const Options& options, const std::vector<Target>& targets) {
+  // Weights are checked as their executors read them, so that they are read once.
+  const artifact::Manifest& manifest = file.manifest();
+  for (const artifact::Section& section : manifest.sections) {
+    if (std::ranges::count(manifest.stages, section.name, &artifact::Stage::weights_section) == 0) file.check(section);
+  }
+  for (Unit& unit : units_) {
+    const auto target = std::ranges::find(targets, unit.target, &Target::name);
+    MODELC_ASSERT(target != targets.end());
+    unit.executor = target->make_executor(file, unit.assignment, options);
+  }
+  for (Unit& unit : units_) unit.executor->prepare(file, unit.jobs);
+
+  // So that a device makes these staging copies now, and not during a step.
+  std::vector<size_t> visible = ports_.inputs;
+  if (ports_.warped) visible.push_back(*ports_.warped);
+  for (const size_t buffer : visible) {
+    for (const size_t unit : holders_[buffer]) units_[unit].executor->host_memory(buffer);
+  }
+}
+
+void Schedule::feed(size_t buffer, std::span<const std::byte> bytes) {
+  for (const size_t unit : holders_[buffer]) {
+    const std::span<std::byte> memory = units_[unit].executor->host_memory(buffer);
+    MODELC_ASSERT(memory.size() == bytes.size());
+    if (memory.data() != bytes.data()) std::ranges::copy(bytes, memory.begin());
+  }
+}
+
+void Schedule::run(Call call, std::span<const Frame> frames, std::span<double> launch_seconds) {
+  for (const Turn& turn : plans_[static_cast<size_t>(call)]) {
+    const size_t timed = launch_seconds.empty() ? 0 : turn.launches;
+    units_[turn.unit].executor->run(turn.job, frames, launch_seconds.first(timed));
+    launch_seconds = launch_seconds.subspan(timed);
+    for (const size_t buffer : turn.shared) feed(buffer, host_memory(buffer));
+  }
+}
+
+std::span<const std::byte> Schedule::host_memory(size_t buffer) const {
+  return units_[holders_[buffer].front()].executor->host_memory(buffer);
+}
+
+void Schedule::write(size_t buffer, std::span<const std::byte> bytes) {
+  feed(buffer, bytes);
+  for (const size_t unit : holders_[buffer]) units_[unit].executor->upload(buffer);
+}
+
+std::span<const std::byte> Schedule::read(size_t buffer) {
+  units_[holders_[buffer].front()].executor->download(buffer);
+  return host_memory(buffer);
+}
+
+void Schedule::reset() {
+  for (Unit& unit : units_) unit.executor->reset();
+}
+
+}  // namespace modelc::runtime

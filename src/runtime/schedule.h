@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/executor.h"
+
+namespace modelc::runtime {
+
+// The buffers behind an interface, as indices into the manifest.
+struct PortBuffers {
+  std::vector<size_t> layouts;
+  std::vector<size_t> matrices;
+  std::vector<size_t> inputs;
+  std::vector<size_t> outputs;
+  std::optional<size_t> warped;
+};
+
+// Deals an artifact's stages to one executor for each target, and turns each kind of call into a list of their jobs.
+// A buffer belongs to the target of the first stage that names it. Other targets only read it, from copies.
+class Schedule {
+ public:
+  enum class Call : uint8_t { Warp, SupplyWarped, Policy, Step };
+
+  // Every stage's target is among `targets`.
+  Schedule(const artifact::Reader& file, const Options& options, const std::vector<Target>& targets);
+
+  const PortBuffers& ports() const { return ports_; }
+  size_t buffer_index(const std::string& name) const;
+
+  // Sets a frame's layout or matrix, or a required input, for the next run() to upload.
+  void feed(size_t buffer, std::span<const std::byte> bytes);
+  void run(Call call, std::span<const Frame> frames = {}, std::span<double> launch_seconds = {});
+  // Current for an output after a run() that has the policy phase.
+  std::span<const std::byte> host_memory(size_t buffer) const;
+
+  // For any buffer at any time, with a transfer of their own.
+  void write(size_t buffer, std::span<const std::byte> bytes);
+  std::span<const std::byte> read(size_t buffer);
+
+  void reset();
+
+ private:
+  struct Unit {
+    std::string target;
+    Assignment assignment;
+    std::vector<Job> jobs;
+    std::unique_ptr<Executor> executor;
+  };
+
+  struct Turn {
+    size_t unit = 0;
+    size_t job = 0;
+    size_t launches = 0;
+    std::vector<size_t> shared{};  // copied to their other holders afterwards
+  };
+
+  void find_ports(const artifact::Interface& interface);
+  void assign(const artifact::Manifest& manifest);
+  size_t unit_for(const std::string& target);
+  void hold(size_t unit, size_t buffer);
+  std::vector<size_t> buffers_of(const artifact::Stage& stage) const;
+
+  std::vector<Turn> plan(const artifact::Manifest& manifest, std::initializer_list<artifact::Phase> phases);
+  Turn& turn_on(size_t unit, std::vector<Turn>& turns);
+  Job& job_of(const Turn& turn) { return units_[turn.unit].jobs[turn.job]; }
+  void plan_stage(const artifact::Stage& stage, size_t index, std::vector<Turn>& turns);
+  void plan_upload(size_t buffer, const std::vector<Turn>& turns);
+  void plan_download(size_t buffer, std::vector<Turn>& turns);
+
+  void load(const artifact::Reader& file, const Options& options, const std::vector<Target>& targets);
+
+  std::map<std::string, size_t> buffer_indices_;
+  PortBuffers ports_;
+  std::vector<Unit> units_;
+  std::vector<std::vector<size_t>> holders_;  // for each buffer, the units that have it, its owner first
+  std::array<std::vector<Turn>, 4> plans_;    // by Call
+};
+
+}  // namespace modelc::runtime
