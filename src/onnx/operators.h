@@ -22,16 +22,24 @@ using Family = std::vector<Operator>;
 
 Family activation_operators();
 Family arithmetic_operators();
+Family attention_operators();
 Family constant_operators();
 Family control_operators();
 Family convolution_operators();
+Family einsum_operators();
 Family indexing_operators();
 Family layout_operators();
 Family logic_operators();
 Family matrix_operators();
 Family normalization_operators();
+Family padding_operators();
 Family pooling_operators();
+Family quantization_operators();
+Family recurrent_operators();
 Family reduction_operators();
+Family resize_operators();
+Family sampling_operators();
+Family selection_operators();
 
 // Null if there is no lowering.
 const Operator* find_operator(std::string_view domain, std::string_view name);

@@ -24,8 +24,6 @@ Expr hard_swish(Expr x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
 
 Expr mish(Expr x) { return x * tanh(softplus(x)); }
 
-Expr softsign(Expr x) { return x / (abs(x) + 1); }
-
 void lower_celu(Call& call) {
   const Expr x = call.input(0);
   const double alpha = call.real("alpha", 1);

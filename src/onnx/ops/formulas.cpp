@@ -21,6 +21,8 @@ Expr expm1(Expr x) {
 
 Expr softplus(Expr x) { return relu(x) + log1p(exp(-abs(x))); }
 
+Expr softsign(Expr x) { return x / (abs(x) + 1); }
+
 Expr elu(Expr x, double alpha) { return where(x < 0, (exp(x) - 1) * alpha, x); }
 
 Expr leaky_relu(Expr x, Expr slope) { return where(x < 0, x * slope, x); }

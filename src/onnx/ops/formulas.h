@@ -21,6 +21,7 @@ Expr log1p(Expr x);
 Expr expm1(Expr x);
 
 Expr softplus(Expr x);
+Expr softsign(Expr x);
 Expr elu(Expr x, double alpha);
 Expr leaky_relu(Expr x, Expr slope);
 Expr hard_sigmoid(Expr x, double alpha, double beta);
