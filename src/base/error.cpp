@@ -7,10 +7,9 @@ void fail_invariant(const char* condition, const char* file, int line) {
       fmt::format("internal error, please report it: {} does not hold at {}:{}", condition, file, line));
 }
 
-std::string quote(std::string_view text) {
-  constexpr size_t kLongest = 200;
-  std::string result = "'";
-  for (const char c : text.substr(0, kLongest)) {
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
     if (byte < 0x20 || byte == 0x7f) {
       result += fmt::format("\\x{:02x}", byte);
@@ -18,7 +17,12 @@ std::string quote(std::string_view text) {
       result += c;
     }
   }
-  return result + (text.size() > kLongest ? "...'" : "'");
+  return result;
+}
+
+std::string quote(std::string_view text) {
+  constexpr size_t kLongest = 200;
+  return "'" + printable(text.substr(0, kLongest)) + (text.size() > kLongest ? "...'" : "'");
 }
 
 }  // namespace modelc

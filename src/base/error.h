@@ -37,7 +37,10 @@ decltype(auto) with_context(std::string_view context, const Body& body) {
 
 [[noreturn]] void fail_invariant(const char* condition, const char* file, int line);
 
-// Text from a file, in single quotes, with control characters escaped and long text cut: safe to show in a message.
+// Text from a file with its control characters escaped: safe to show on a terminal.
+std::string printable(std::string_view text);
+
+// printable(), in single quotes and with long text cut, for a message.
 std::string quote(std::string_view text);
 
 }  // namespace modelc

@@ -5,10 +5,14 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "base/tensor.h"
 
 namespace modelc::cli {
+
+// In an .npz file, the array NAME is the zip entry NAME.npy.
+constexpr std::string_view kNpzEntrySuffix = ".npy";
 
 // The array in a file, row-major and in this machine's byte order, however it was stored. An Error names the file.
 Tensor read_npy(const std::string& path);

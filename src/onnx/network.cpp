@@ -97,4 +97,14 @@ Network import_network(const MappedFile& content, const ImportOptions& options) 
   return read_network(content, std::nullopt, options);
 }
 
+artifact::NetworkMetadata metadata_of(const Network& network, std::string role) {
+  artifact::NetworkMetadata metadata{
+      .role = std::move(role), .output_slices = network.output_slices, .model_checkpoint = network.model_checkpoint};
+  for (const NamedType& input : network.inputs) metadata.input_shapes.push_back({input.name, input.type.shape});
+  for (const ir::Output& output : network.graph.outputs) {
+    metadata.output_shapes.push_back({output.buffer, network.graph[output.value].type.shape});
+  }
+  return metadata;
+}
+
 }  // namespace modelc::onnx

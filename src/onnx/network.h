@@ -42,4 +42,6 @@ Network import_network(const std::string& path, const ImportOptions& options = {
 // The same for a model that is already in memory, which then cannot have external data.
 Network import_network(const MappedFile& content, const ImportOptions& options = {});
 
+artifact::NetworkMetadata metadata_of(const Network& network, std::string role);
+
 }  // namespace modelc::onnx

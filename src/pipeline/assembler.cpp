@@ -9,17 +9,6 @@ namespace {
 
 std::string next_name(const std::string& input) { return "next_" + input; }
 
-artifact::NetworkMetadata metadata_of(Role role, const onnx::Network& network) {
-  artifact::NetworkMetadata metadata{.role = std::string(name_of(role)),
-                                     .output_slices = network.output_slices,
-                                     .model_checkpoint = network.model_checkpoint};
-  for (const onnx::NamedType& input : network.inputs) metadata.input_shapes.push_back({input.name, input.type.shape});
-  for (const ir::Output& output : network.graph.outputs) {
-    metadata.output_shapes.push_back({output.buffer, network.graph[output.value].type.shape});
-  }
-  return metadata;
-}
-
 std::vector<bool> needed_nodes(const ir::Graph& graph) {
   std::vector<bool> needed(graph.size(), false);
   for (const ir::Output& output : graph.outputs) needed[output.value] = true;
@@ -140,7 +129,7 @@ NamedValues Assembler::copy_graph(const ir::Graph& graph, const NamedValues& inp
 
 NamedValues Assembler::add_network(Role role, const onnx::Network& network, const NamedValues& feeds) {
   return with_context(network.path, [&] {
-    interface().networks.push_back(metadata_of(role, network));
+    interface().networks.push_back(onnx::metadata_of(network, std::string(name_of(role))));
     const std::string state_prefix = fmt::format("state/{}/", name_of(role));
     NamedValues inputs;
     std::vector<onnx::NamedType> states;

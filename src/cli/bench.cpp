@@ -1,0 +1,131 @@
+#include "cli/bench.h"
+
+#include <algorithm>
+#include <chrono>
+#include <ctime>
+#include <thread>
+
+#include "base/cpu_features.h"
+#include "runtime/made_up_step.h"
+
+namespace modelc::cli {
+namespace {
+
+using BenchClock = std::chrono::steady_clock;
+
+constexpr int kWarmUpSteps = 2;
+
+double ms_since(BenchClock::time_point start) {
+  return std::chrono::duration<double, std::milli>(BenchClock::now() - start).count();
+}
+
+// Steps a model on random data, with a new matrix each time, and no faster than a rate.
+class PacedSteps {
+ public:
+  PacedSteps(modelc_model& model, const BenchOptions& options)
+      : model_(model),
+        path_(options.model.artifact),
+        camera_(chosen_camera(options.model, model)),
+        data_(runtime::made_up_step(model.model.manifest(), camera_, 0)),
+        period_(std::chrono::duration_cast<BenchClock::duration>(
+            std::chrono::duration<double>(options.rate_hz > 0 ? 1 / options.rate_hz : 0))) {
+    for (const runtime::Frame& frame : data_.frames) frames_.push_back(to_c_frame(frame));
+    for (const std::optional<Tensor>& input : data_.inputs) {
+      inputs_.push_back(input ? modelc_input{input->bytes().data(), input->bytes().size()} : modelc_input{});
+    }
+    for (size_t i = 0; i < modelc_output_count(&model); ++i) {
+      const modelc_tensor_info& info = *modelc_output_info(&model, i);
+      outputs_.push_back({results_.emplace_back(type_of(info)).mutable_data(), info.bytes});
+    }
+  }
+
+  // Waits until a step is due, and gives its time in ms.
+  double next() {
+    for (size_t i = 0; i < frames_.size(); ++i) {
+      std::ranges::copy(runtime::made_up_matrix(model_.model.manifest(), camera_, step_, i), frames_[i].matrix);
+    }
+    ++step_;
+    // A late step moves the schedule, and is not made up for by a burst.
+    due_ = std::max(due_ + period_, BenchClock::now());
+    std::this_thread::sleep_until(due_);
+
+    const BenchClock::time_point start = BenchClock::now();
+    const modelc_status status = modelc_step(&model_, frames_.data(), frames_.size(), inputs_.data(), inputs_.size(),
+                                             outputs_.data(), outputs_.size());
+    const double ms = ms_since(start);
+    // Random data may lie outside a model's domain.
+    if (status != MODELC_NON_FINITE_OUTPUT) expect_ok(status, path_);
+    return ms;
+  }
+
+ private:
+  modelc_model& model_;
+  std::string path_;
+  ImageSize camera_;
+  runtime::StepData data_;
+  BenchClock::duration period_;
+  BenchClock::time_point due_ = BenchClock::now() - period_;
+  uint64_t step_ = 0;
+  std::vector<Tensor> results_;
+  std::vector<modelc_frame> frames_;
+  std::vector<modelc_input> inputs_;
+  std::vector<modelc_output> outputs_;
+};
+
+std::vector<KernelTime> time_kernels(runtime::Model& model, PacedSteps& steps, int count) {
+  std::vector<artifact::Stage> stages = model.manifest().stages;
+  std::ranges::stable_sort(stages, {}, &artifact::Stage::phase);
+  std::vector<KernelTime> kernels;
+  for (const artifact::Stage& stage : stages) {
+    for (const artifact::Launch& launch : stage.launches) kernels.push_back({stage.name, launch});
+  }
+
+  std::vector<double> seconds(kernels.size());
+  std::vector<std::vector<double>> times(kernels.size());
+  model.time_launches(seconds);
+  for (int step = 0; step < count; ++step) {
+    steps.next();
+    for (size_t i = 0; i < kernels.size(); ++i) times[i].push_back(1e3 * seconds[i]);
+  }
+  model.time_launches({});
+  for (size_t i = 0; i < kernels.size(); ++i) kernels[i].ms = summarize_times(times[i]).p50;
+  return kernels;
+}
+
+}  // namespace
+
+StepTimes summarize_times(std::vector<double> times) {
+  std::ranges::sort(times);
+  const auto percentile = [&](int64_t percent) { return times[ceil_div(percent * std::ssize(times), 100) - 1]; };
+  return {times.front(), percentile(50), percentile(99), times.back()};
+}
+
+BenchResult bench(const BenchOptions& options) {
+  constexpr int kMostProfiledSteps = 1000;
+  BenchResult result;
+  result.steps = options.steps;
+  result.threads = options.model.threads > 0 ? options.model.threads : available_cores();
+
+  const BenchClock::time_point start = BenchClock::now();
+  const ModelHandle model = open_model(options.model);
+  result.load_ms = ms_since(start);
+  result.kernels = kernel_count(model->model.manifest());
+
+  PacedSteps steps(*model, options);
+  result.first_step_ms = steps.next();
+  for (int i = 0; i < kWarmUpSteps; ++i) steps.next();
+
+  std::vector<double> times(static_cast<size_t>(options.steps));
+  const std::clock_t cpu_start = std::clock();
+  for (double& time : times) time = steps.next();
+  result.cpu_ms = 1e3 * static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC / options.steps;
+  result.step_ms = summarize_times(std::move(times));
+
+  if (options.profile) {
+    std::vector<KernelTime> kernels = time_kernels(model->model, steps, std::min(options.steps, kMostProfiledSteps));
+    result.profile = {measure_machine_peaks(result.threads), std::move(kernels)};
+  }
+  return result;
+}
+
+}  // namespace modelc::cli
