@@ -46,10 +46,7 @@ std::vector<GridTap> grid_taps(Expr position, int64_t extent, const GridMethod& 
   Expr at = method.align_corners ? (position + 1) / 2 * (size - 1) : ((position + 1) * size - 1) / 2;
   const auto tap = [&](Expr pixel, Expr weight) { return grid_tap(pixel, weight, extent, method); };
   if (method.interpolation == Interpolation::Nearest) return {tap(round(at), at.scalar(1))};
-  if (method.padding == "border") {
-    const double edge = method.align_corners ? 0 : -0.5;
-    at = where((at < edge) | (at > size - 1 - edge), clamp(at, 0, size - 1), at);
-  }
+  if (method.padding == "border") at = clamp(at, 0, size - 1);
   const Expr left = floor(at);
   const Expr t = at - left;
   if (method.interpolation == Interpolation::Linear) return {tap(left, 1 - t), tap(left + 1, t)};
@@ -65,6 +62,9 @@ GridMethod read_grid_method(Call& call) {
                     call.flag("align_corners")};
   if (mode == "nearest") method.interpolation = Interpolation::Nearest;
   if (mode.ends_with("cubic")) method.interpolation = Interpolation::Cubic;
+  if (method.interpolation == Interpolation::Cubic && method.padding == "border") {
+    fail("cubic sampling with border padding is not supported: ONNX's reference and ONNX Runtime disagree on it");
+  }
   return method;
 }
 
