@@ -1,4 +1,6 @@
 // The blocked products against the definitions, on sizes that leave every block and tile ragged.
+#include <numeric>
+
 #include "base/half.h"
 #include "graph/tensors.h"
 
@@ -77,6 +79,14 @@ TEST(EvaluatorProducts, MatMulMatchesItsDefinition) {
       ASSERT_EQ(values_of(product), defined_product(a, b, product.shape()));
     }
   }
+}
+
+TEST(EvaluatorProducts, EveryHalfIsWidenedExactly) {
+  std::vector<uint16_t> halves(1 << 16);
+  std::iota(halves.begin(), halves.end(), 0);
+  const Tensor weights = Tensor::of({DType::F16, {1, std::ssize(halves)}}, halves);
+  const Tensor product = evaluate(MatMul{}, {floats({1, 1}, {1}), weights}, {DType::F32, weights.shape()});
+  EXPECT_THAT(values_of(product), ::testing::Pointwise(::testing::NanSensitiveDoubleEq(), values_of(weights)));
 }
 
 TEST(EvaluatorProducts, ConvMatchesItsDefinition) {

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <memory>
 
-#include "base/half.h"
 #include "graph/evaluator/loops.h"
 
 namespace modelc::ir::eval {
@@ -19,29 +18,41 @@ struct alignas(64) PackedBlock {
   std::array<float, kBlockDepth * kBlockColumns> values;
 };
 
-// Widens `count` elements of B into kWidth floats, the rest being zero. Fixed trip counts let the loops vectorise.
-template <int64_t kWidth>
-MODELC_VECTOR_BODY inline void pack_row(const Gemm& gemm, int64_t first, int64_t count, float* __restrict out) {
-  if (gemm.b_dtype == DType::F32) {
-    if (count == kWidth) {
-      std::memcpy(out, gemm.b + first * sizeof(float), kWidth * sizeof(float));
-    } else {
-      std::fill_n(out, kWidth, 0.0F);
-      std::memcpy(out, gemm.b + first * sizeof(float), count * sizeof(float));
-    }
+template <typename Vector>
+MODELC_VECTOR_BODY inline void load_lanes(Vector& vector, const std::byte* from, int64_t count) {
+  constexpr int64_t kLaneBytes = sizeof(vector[0]);
+  if (count * kLaneBytes >= int64_t{sizeof(Vector)}) {
+    std::memcpy(&vector, from, sizeof(Vector));
     return;
   }
-  std::array<uint16_t, kWidth> narrow{};
-  if (count == kWidth) {
-    std::memcpy(narrow.data(), gemm.b + first * sizeof(uint16_t), sizeof(narrow));
-  } else {
-    std::memcpy(narrow.data(), gemm.b + first * sizeof(uint16_t), count * sizeof(uint16_t));
+  Vector partial{};
+  std::memcpy(&partial, from, count * kLaneBytes);
+  vector = partial;
+}
+
+// Stores one vector of floats: up to `count` elements of B from `first` on, and zeros after them.
+template <int kLanes>
+MODELC_VECTOR_BODY inline void pack_vector(const Gemm& gemm, int64_t first, int64_t count, float* out) {
+  using Words = typename Vectors<kLanes>::Words;
+  using Floats = typename Vectors<kLanes>::Floats;
+  Words bits{};
+  if (count > 0 && gemm.b_dtype == DType::F32) {
+    load_lanes(bits, gemm.b + first * sizeof(float), count);
+  } else if (count > 0) {
+    typename Vectors<kLanes>::HalfWords narrow;
+    load_lanes(narrow, gemm.b + first * sizeof(uint16_t), count);
+    bits = __builtin_convertvector(narrow, Words) << 16;
   }
   if (gemm.b_dtype == DType::F16) {
-    for (int64_t i = 0; i < kWidth; ++i) out[i] = half_to_float(narrow[i]);
-  } else {
-    for (int64_t i = 0; i < kWidth; ++i) out[i] = bfloat_to_float(narrow[i]);
+    // half_to_float(), lane by lane.
+    const Words magnitude = (bits & 0x7fff0000U) >> 3;
+    const auto is_special = reinterpret_cast<Words>(magnitude >= 0x0f800000U);
+    const auto is_subnormal = reinterpret_cast<Words>(magnitude < 0x00800000U);
+    const auto subnormal = reinterpret_cast<Words>(reinterpret_cast<Floats>(magnitude + 0x38800000U) - 0x1p-14F);
+    const Words rebiased = magnitude + 0x38000000U + (is_special & 0x38000000U);
+    bits = (bits & 0x80000000U) | (is_subnormal & subnormal) | (~is_subnormal & rebiased);
   }
+  std::memcpy(out, &bits, sizeof(bits));
 }
 
 struct Tile {
@@ -55,10 +66,8 @@ struct Tile {
 
 template <int kLanes>
 MODELC_VECTOR_BODY inline void multiply_tile(const Gemm& gemm, const Tile& tile) {
-  using Vector = typename Floats<kLanes>::Vector;
-  // NOLINTBEGIN(modernize-avoid-c-arrays): a template argument would lose the vector attribute
+  using Vector = typename Vectors<kLanes>::Floats;
   Vector sums[kTileRows][2] = {};
-  // NOLINTEND(modernize-avoid-c-arrays)
   std::array<const float*, kTileRows> a{};
   for (int64_t row = 0; row < kTileRows; ++row) a[row] = tile.a + std::min(row, tile.rows - 1) * gemm.a_stride;
   for (int64_t k = 0; k < tile.depth; ++k) {
@@ -112,23 +121,26 @@ void multiply_block(const Gemm& gemm, int64_t block) {
   const auto packed = std::make_unique_for_overwrite<PackedBlock>();
 
   with_widest_vectors([&](auto lanes) MODELC_VECTOR_BODY {
-    constexpr int64_t kWidth = 2 * decltype(lanes)::value;
+    constexpr int kLanes = decltype(lanes)::value;
+    constexpr int64_t kWidth = int64_t{2} * kLanes;
     for (int64_t first_k = 0; first_k < gemm.k; first_k += kBlockDepth) {
       const int64_t depth = std::min(gemm.k - first_k, kBlockDepth);
       for (int64_t k = 0; k < depth; ++k) {
         for (int64_t column = 0; column < columns; column += kWidth) {
-          pack_row<kWidth>(gemm, (first_k + k) * gemm.b_stride + first_column + column,
-                           std::min(kWidth, columns - column), &packed->values[column * depth + k * kWidth]);
+          const int64_t first = (first_k + k) * gemm.b_stride + first_column + column;
+          float* out = &packed->values[column * depth + k * kWidth];
+          pack_vector<kLanes>(gemm, first, columns - column, out);
+          pack_vector<kLanes>(gemm, first + kLanes, columns - column - kLanes, out + kLanes);
         }
       }
       for (int64_t row = first_row; row < end_row; row += kTileRows) {
         for (int64_t column = 0; column < columns; column += kWidth) {
-          multiply_tile<kWidth / 2>(gemm, {.a = gemm.a + row * gemm.a_stride + first_k,
-                                           .panel = &packed->values[column * depth],
-                                           .c = gemm.c + row * gemm.c_stride + first_column + column,
-                                           .rows = end_row - row,
-                                           .columns = columns - column,
-                                           .depth = depth});
+          multiply_tile<kLanes>(gemm, {.a = gemm.a + row * gemm.a_stride + first_k,
+                                       .panel = &packed->values[column * depth],
+                                       .c = gemm.c + row * gemm.c_stride + first_column + column,
+                                       .rows = end_row - row,
+                                       .columns = columns - column,
+                                       .depth = depth});
         }
       }
     }

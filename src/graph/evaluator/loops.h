@@ -33,8 +33,10 @@ void for_runs(const std::vector<WalkAxis>& axes, const std::function<void(int64_
 std::vector<int64_t> broadcast_strides(const Shape& shape);
 
 template <int kLanes>
-struct Floats {
-  using Vector __attribute__((vector_size(kLanes * sizeof(float)))) = float;
+struct Vectors {
+  using Floats __attribute__((vector_size(kLanes * sizeof(float)))) = float;
+  using Words __attribute__((vector_size(kLanes * sizeof(uint32_t)))) = uint32_t;
+  using HalfWords __attribute__((vector_size(kLanes * sizeof(uint16_t)))) = uint16_t;
 };
 
 // Calls body(std::integral_constant<int, lanes>) compiled for this processor's widest vectors. The body must be marked

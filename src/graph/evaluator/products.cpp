@@ -79,9 +79,9 @@ void add_products(const float* a, const float* b, float* sums, int64_t count) {
     constexpr int kLanes = decltype(lanes)::value;
     int64_t i = 0;
     for (; i + kLanes <= count; i += kLanes) {
-      typename Floats<kLanes>::Vector x;
-      typename Floats<kLanes>::Vector y;
-      typename Floats<kLanes>::Vector sum;
+      typename Vectors<kLanes>::Floats x;
+      typename Vectors<kLanes>::Floats y;
+      typename Vectors<kLanes>::Floats sum;
       std::memcpy(&x, a + i, sizeof(x));
       std::memcpy(&y, b + i, sizeof(y));
       std::memcpy(&sum, sums + i, sizeof(sum));
