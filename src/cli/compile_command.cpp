@@ -200,7 +200,10 @@ void add_pipeline_flags(CLI::App& command, pipeline::Options& options) {
       ->expected(1, -1)
       ->allow_extra_args()
       ->group(group);
-  command.add_option("--frame-skip", options.frame_skip, "Steps between rows of history")->type_name("N")->group(group);
+  command.add_option("--frame-skip", options.frame_skip, "Steps between rows of history")
+      ->check(CLI::Range(1, pipeline::kLargestFrameSkip))
+      ->type_name("N")
+      ->group(group);
   add_text_flag(command, "--behavior-version", "Recorded in the artifact",
                 [&](const std::string& text) { options.behavior_version = text; })
       ->type_name("TEXT")

@@ -136,7 +136,7 @@ Summary make_artifact(Sources sources, const Options& options, artifact::Writer&
   } else {
     measured = check_and_measure(std::move(sources.program), writer.seal(manifest), test, precision, options);
   }
-  check_driving_outputs_are_finite(manifest.interface, measured.self_test_outputs);
+  check_camera_model_outputs_are_finite(manifest.interface, measured.self_test_outputs);
   summary.step_ms = measured.step_ms;
   if (options.max_step_ms && *summary.step_ms > *options.max_step_ms) {
     fail("the fastest step took {:.3g} ms, and --max-step-ms is {:g}", *summary.step_ms, *options.max_step_ms);

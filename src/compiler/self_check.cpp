@@ -13,7 +13,10 @@ namespace {
 constexpr std::string_view kBlame =
     "This is a fault in modelc or the compiler that built its kernels; please report it";
 
-bool is_driving(const artifact::Interface& interface) { return interface.frames.size() == 2; }
+// A driving or driver monitoring model. Unlike any ONNX file, it is known to take every image.
+bool is_camera_model(const artifact::Interface& interface) {
+  return !interface.frames.empty() && !interface.networks.empty();
+}
 
 bool same_bits(const Tensor& a, const Tensor& b) { return std::ranges::equal(a.bytes(), b.bytes()); }
 
@@ -28,7 +31,7 @@ void check_same_bits(const ir::Buffers& first, const ir::Buffers& second, std::s
 void check_outputs_change(const artifact::Interface& interface, const ir::Buffers& first, const ir::Buffers& second) {
   for (const artifact::Port& port : interface.outputs) {
     if (same_bits(first.at(port.buffer), second.at(port.buffer))) {
-      fail("the self-check failed: the driving model's output {} does not change with its inputs", quote(port.name));
+      fail("the self-check failed: the model's output {} does not change with its inputs", quote(port.name));
     }
   }
 }
@@ -86,15 +89,15 @@ void SelfCheck::check(const artifact::Reader& artifact, const ProgramSource& pro
   const std::vector<ir::Buffers> results = run_repeatably(artifact);
   for (size_t i = 0; i < trials_.size(); ++i) check_agreement(i, results[i], program_source);
   const artifact::Interface& interface = artifact.manifest().interface;
-  if (is_driving(interface)) check_outputs_change(interface, results[0], results[1]);
+  if (is_camera_model(interface)) check_outputs_change(interface, results[0], results[1]);
 }
 
-void check_driving_outputs_are_finite(const artifact::Interface& interface, const std::vector<Tensor>& outputs) {
-  if (!is_driving(interface)) return;
+void check_camera_model_outputs_are_finite(const artifact::Interface& interface, const std::vector<Tensor>& outputs) {
+  if (!is_camera_model(interface)) return;
   for (size_t port = 0; port < outputs.size(); ++port) {
     for (int64_t i = 0; i < outputs[port].elements(); ++i) {
       if (std::isfinite(outputs[port].double_at(i))) continue;
-      fail("the self-check failed: the driving model's output {} is not finite: value {} is {}",
+      fail("the self-check failed: the model's output {} is not finite: value {} is {}",
            quote(interface.outputs[port].name), i, outputs[port].double_at(i));
     }
   }

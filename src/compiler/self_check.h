@@ -20,7 +20,7 @@ class SelfCheck {
   SelfCheck(const pipeline::Program& program, const artifact::Manifest& manifest, codegen::Precision precision);
 
   // Runs the artifact, and throws Error unless it repeats its own bits, also on another number of threads, and agrees
-  // with the evaluator. A driving model's outputs must also change with its inputs.
+  // with the evaluator. The outputs of a model that takes frames must also change with its inputs.
   void check(const artifact::Reader& artifact, const ProgramSource& program_source) const;
 
  private:
@@ -32,7 +32,7 @@ class SelfCheck {
   std::vector<ir::Buffers> expected_;  // one for each trial
 };
 
-// Throws Error if the model is a driving model and its outputs, one for each port, are not all finite.
-void check_driving_outputs_are_finite(const artifact::Interface& interface, const std::vector<Tensor>& outputs);
+// Throws Error if the model takes frames and its outputs, one for each port, are not all finite.
+void check_camera_model_outputs_are_finite(const artifact::Interface& interface, const std::vector<Tensor>& outputs);
 
 }  // namespace modelc::compiler

@@ -12,7 +12,6 @@
 namespace modelc::pipeline {
 namespace {
 
-constexpr int kLargestFrameSkip = 1000;
 constexpr ImageSize kUsualCamera{1928, 1208};
 constexpr ImageSize kUsualMonitoringSize{1440, 960};
 

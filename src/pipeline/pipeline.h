@@ -20,6 +20,8 @@ std::string_view name_of(Role role);
 
 using Networks = std::map<Role, onnx::Network>;
 
+constexpr int kLargestFrameSkip = 1000;
+
 // What the files say themselves may be left out, and is checked if given.
 struct Options {
   std::optional<std::string> model_type;

@@ -151,16 +151,16 @@ TEST(SelfCheck, RefusesADrivingModelThatIgnoresItsInputs) {
   policy.outputs[0].value = ir::Builder(policy).constant(counting({1, 4}));
   const pipeline::Program program = pipeline::make_program(networks, {.cameras = {{64, 48}}});
   EXPECT_EQ(verdict(program, program),
-            "the self-check failed: the driving model's output 'policy' does not change with its inputs");
+            "the self-check failed: the model's output 'policy' does not change with its inputs");
 }
 
-TEST(SelfCheck, OnlyADrivingModelsOutputsMustBeFinite) {
+TEST(SelfCheck, OnlyACameraModelsOutputsMustBeFinite) {
   const std::vector<Tensor> outputs{floats({2}, {1, HUGE_VAL})};
   EXPECT_EQ(error_of([&] {
-              check_driving_outputs_are_finite(pipeline::make_program(echo_supercombo(), {}).interface, outputs);
+              check_camera_model_outputs_are_finite(pipeline::make_program(echo_supercombo(), {}).interface, outputs);
             }),
-            "the self-check failed: the driving model's output 'model' is not finite: value 1 is inf");
-  EXPECT_NO_THROW(check_driving_outputs_are_finite(Formula().program().interface, outputs));
+            "the self-check failed: the model's output 'model' is not finite: value 1 is inf");
+  EXPECT_NO_THROW(check_camera_model_outputs_are_finite(Formula().program().interface, outputs));
 }
 
 }  // namespace
