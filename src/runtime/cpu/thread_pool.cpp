@@ -29,6 +29,14 @@ void relax_core() {
 #endif
 }
 
+void full_fence() {
+#ifdef __SANITIZE_THREAD__
+  __sync_synchronize();  // gcc warns of the standard one, which its sanitizer cannot model; no data depends on this
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
 // Whether `condition` came true within a microsecond or so.
 template <typename Condition>
 bool spin_briefly(const Condition& condition) {
@@ -82,7 +90,8 @@ void ThreadPool::run(int32_t tasks, Function function, const void* context) {
   for (uint64_t i = 0; i < used; ++i) {
     lanes_[i].range.store(pack_range(total * i / used, total * (i + 1) / used), std::memory_order_release);
   }
-  // A worker that is just falling asleep can be missed. Its tasks are stolen, and the next launch wakes it.
+  // With the fence in wait_for_tasks(): either a worker sees its tasks, or this sees that it sleeps.
+  full_fence();
   for (uint64_t i = 1; i < used; ++i) {
     std::atomic<uint32_t>& asleep = lanes_[i].asleep;
     if (asleep.load(std::memory_order_relaxed) != 0 && asleep.exchange(0) != 0) wake(asleep);
@@ -104,6 +113,7 @@ bool ThreadPool::wait_for_tasks(Lane& lane) {
     const auto idle = std::chrono::steady_clock::now() - idle_since;
     if (idle > (resting_.load(std::memory_order_relaxed) ? kWorkerLingerBetweenSteps : kWorkerLingerInStep)) {
       lane.asleep = 1;
+      full_fence();
       while (lane.asleep == 1 && !stopping_ && !ready()) sleep_while_equal(lane.asleep, 1);
       lane.asleep = 0;
       idle_since = std::chrono::steady_clock::now();
@@ -115,19 +125,19 @@ bool ThreadPool::wait_for_tasks(Lane& lane) {
 }
 
 void ThreadPool::help(int thread) {
+  uint32_t done = 0;
   for (int distance = 0; distance < size(); ++distance) {
-    Lane& lane = lanes_[(thread + distance) % size()];
-    uint32_t done = 0;
-    while (const uint32_t count = run_claim(lane, thread)) done += count;
-    if (done > 0) finish(done);
-    // Once the launch is over, or the next has begun, there is nothing to steal.
-    if (unfinished_.load(std::memory_order_relaxed) == 0) return;
-    if (thread != 0 && has_tasks(lanes_[thread].range.load(std::memory_order_relaxed))) return;
+    done += drain(lanes_[(thread + distance) % size()], thread);
+    // A worker that found its range already stolen holds nothing, so the next launch may have begun.
+    if (done == 0 && thread != 0) return;
   }
+  // Reporting only now keeps the launch open, so that no thread steals from the next before it sees its own range.
+  if (done > 0) finish(done);
 }
 
 // A claim needs no launch number: if a late exchange succeeds, the same tasks of the current launch were unclaimed.
-uint32_t ThreadPool::run_claim(Lane& lane, int thread) {
+uint32_t ThreadPool::drain(Lane& lane, int thread) {
+  uint32_t done = 0;
   const bool is_own = &lane == &lanes_[thread];
   uint64_t range = lane.range.load(std::memory_order_relaxed);
   while (has_tasks(range)) {
@@ -137,10 +147,11 @@ uint32_t ThreadPool::run_claim(Lane& lane, int thread) {
     const uint64_t rest = is_own ? pack_range(first + count, end_of(range)) : pack_range(first_of(range), first);
     if (lane.range.compare_exchange_weak(range, rest, std::memory_order_acquire, std::memory_order_relaxed)) {
       function_(context_, static_cast<int32_t>(first), static_cast<int32_t>(first + count), thread);
-      return count;
+      done += count;
+      range = lane.range.load(std::memory_order_relaxed);
     }
   }
-  return 0;
+  return done;
 }
 
 void ThreadPool::finish(uint32_t tasks) {

@@ -44,7 +44,7 @@ class ThreadPool {
   void work(int thread);
   bool wait_for_tasks(Lane& lane);
   void help(int thread);
-  uint32_t run_claim(Lane& lane, int thread);
+  uint32_t drain(Lane& lane, int thread);  // runs tasks until the lane has none unclaimed, and counts them
   void finish(uint32_t tasks);
   void wait_until_finished();
   void stop();

@@ -1,0 +1,105 @@
+#include "runtime/cpu/thread_pool.h"
+
+#include <gmock/gmock.h>
+
+#include <chrono>
+#include <filesystem>
+#include <fstream>
+#include <latch>
+
+namespace modelc::runtime::cpu {
+namespace {
+
+template <typename Task>
+void run_each(ThreadPool& pool, int32_t tasks, const Task& task) {
+  const auto call = [](const void* context, int32_t first, int32_t end, int thread) {
+    for (int32_t i = first; i < end; ++i) (*static_cast<const Task*>(context))(i, thread);
+  };
+  pool.run(tasks, call, &task);
+}
+
+// The counts are plain integers, so that ThreadSanitizer also sees whether launches are ordered.
+TEST(ThreadPool, RunsEveryTaskOnceAndLaunchesInOrder) {
+  for (const int threads : {1, 2, 3, 8}) {
+    ThreadPool pool(threads);
+    std::vector<int> counts(70);
+    std::vector<int> expected(counts.size());
+    std::vector<int> by_thread(threads);
+    for (int launch = 0; launch < 5000; ++launch) {
+      const int32_t tasks = launch * 7 % 71;
+      run_each(pool, tasks, [&](int32_t task, int thread) {
+        ++counts[task];
+        ++by_thread.at(thread);
+        if (task == launch % 1000) std::this_thread::yield();
+      });
+      for (int32_t task = 0; task < tasks; ++task) ++expected[task];
+      ASSERT_EQ(counts, expected) << threads << " threads, launch " << launch;
+      if (launch % 100 == 0) pool.rest();
+    }
+  }
+}
+
+TEST(ThreadPool, OneTaskRunsOnTheCaller) {
+  ThreadPool pool(4);
+  std::thread::id runner;
+  run_each(pool, 1, [&](int32_t /*task*/, int /*thread*/) { runner = std::this_thread::get_id(); });
+  EXPECT_EQ(runner, std::this_thread::get_id());
+}
+
+// No thread can steal while it is held at the latch.
+TEST(ThreadPool, EachThreadStartsOnItsOwnRange) {
+  ThreadPool pool(3);
+  for (int launch = 0; launch < 3; ++launch) {
+    std::latch all_started(3);
+    std::vector<int32_t> first_tasks(3, -1);
+    run_each(pool, 30, [&](int32_t task, int thread) {
+      if (first_tasks[thread] >= 0) return;
+      first_tasks[thread] = task;
+      all_started.arrive_and_wait();
+    });
+    EXPECT_THAT(first_tasks, testing::ElementsAre(0, 10, 20));
+    pool.rest();
+  }
+}
+
+TEST(ThreadPool, TheCallerTakesOverFromAStalledWorker) {
+  ThreadPool pool(2);
+  std::latch worker_started(1);
+  std::latch others_done(5);
+  std::vector<int> runners(6);
+  run_each(pool, 6, [&](int32_t task, int thread) {
+    runners[task] = thread;
+    if (task == 3) {
+      worker_started.count_down();
+      others_done.wait();
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));  // so that the caller sleeps, and has to be woken
+    } else {
+      worker_started.wait();
+      others_done.count_down();
+    }
+  });
+  EXPECT_THAT(runners, testing::ElementsAre(0, 0, 0, 1, 0, 0));
+}
+
+#ifdef __linux__
+int sleeping_workers() {
+  int count = 0;
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string status;
+    std::getline(std::ifstream(thread.path() / "stat"), status);
+    count += status.find("(modelc) S") != std::string::npos ? 1 : 0;
+  }
+  return count;
+}
+
+TEST(ThreadPool, WorkersSleepBetweenSteps) {
+  ThreadPool pool(4);
+  run_each(pool, 100, [](int32_t /*task*/, int /*thread*/) {});
+  pool.rest();
+  for (int i = 0; i < 60'000 && sleeping_workers() < 3; ++i) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  EXPECT_EQ(sleeping_workers(), 3);
+}
+#endif
+
+}  // namespace
+}  // namespace modelc::runtime::cpu
