@@ -33,6 +33,7 @@ struct RingSlot {
   int axis = 0;
   Value slot = 0;    // I32 [1]
   std::string head;  // the I32 [1] buffer that holds the position of the oldest row
+  int64_t rows = 0;  // the buffer's extent on `axis`
 };
 
 // What a named buffer holds when the stage ends. A buffer that is both read and written is state.

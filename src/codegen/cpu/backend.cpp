@@ -1,0 +1,172 @@
+#include "codegen/cpu/backend.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "codegen/cpu/prelude.h"
+#include "codegen/cpu/select_kernel.h"
+#include "codegen/cpu/toolchain.h"
+#include "codegen/describe.h"
+#include "codegen/scalar_functions.h"
+#include "codegen/text.h"
+
+namespace modelc::codegen::cpu {
+namespace {
+
+constexpr std::string_view kTaskLoop = R"(
+for (idx task = first; task < end; ++task) {
+  $body
+}
+)";
+
+constexpr std::string_view kLaunchPrefix = "launch";
+constexpr std::string_view kLaunchParameters = "void* const* arguments, i32 first, i32 end, void* scratch";
+
+constexpr std::string_view kDefinition = R"(
+
+$linkage void $name($parameters) {
+  $body
+}
+)";
+
+// A level with less work than this is over before another thread could join in.
+constexpr int64_t kParallelFlops = 100'000;
+constexpr int64_t kParallelBytes = 48'000;
+
+// Prints a stage's functions and collects its weights. Each level becomes one launch.
+class StagePrinter {
+ public:
+  StagePrinter(const ir::Graph& graph, const Isa& isa, Precision precision)
+      : isa_(isa),
+        precision_(precision),
+        fusion_(fuse(graph, {.computes_conv_image_once = true})),
+        schedule_(make_schedule(fusion_, separate_groups(fusion_))) {}
+
+  void print_launches(artifact::Stage& stage) {
+    stage.arena_bytes = schedule_.arena_bytes;
+    for (const Level& level : schedule_.levels) stage.launches.push_back(print_launch(level));
+    stage.scratch_bytes = scratch_bytes_;
+  }
+
+  const std::vector<Function>& functions() const { return functions_.functions(); }
+  Weights take_weights() { return std::move(weights_); }
+
+ private:
+  struct Call {
+    std::string start;  // "kernel_3(arguments[0], arguments[1], "
+    int64_t tasks;
+  };
+
+  Call print_group(const Group& group, std::vector<artifact::Argument>& arguments) {
+    Signature signature(fusion_, schedule_, weights_, group);
+    Scratch scratch;
+    const Tasks tasks = print_kernel({{signature, group.back()}, isa_, precision_, functions_, scratch});
+    scratch_bytes_ = std::max(scratch_bytes_, scratch.bytes());
+
+    std::string parameters;
+    std::string passed;
+    for (const Parameter& parameter : signature.parameters()) {
+      parameters += fmt::format("{}{}* restrict {}, ", parameter.written ? "" : "const ",
+                                type_name(parameter.pointer.dtype), parameter.pointer.name);
+      passed += fmt::format("arguments[{}], ", arguments.size());
+      arguments.push_back(parameter.argument);
+    }
+    const std::string name = functions_.intern("kernel", parameters + "idx first, idx end, f32* restrict scratch",
+                                               fill(kTaskLoop, {{"body", tasks.body}}));
+    return {name + "(" + passed, tasks.count};
+  }
+
+  artifact::Launch print_launch(const Level& level) {
+    artifact::Launch launch = describe(fusion_, level);
+    const bool is_parallel = launch.flops >= kParallelFlops || launch.bytes >= kParallelBytes;
+    std::string body;
+    int64_t tasks = 0;
+    for (const Group& group : level) {
+      const Call call = print_group(group, launch.arguments);
+      const std::string_view pattern = is_parallel
+                                           ? "$call most(first - $before, 0), least(end - $before, $tasks), scratch);\n"
+                                           : "$call 0, $tasks, scratch);\n";
+      body += fill(pattern,
+                   {{"call", call.start.substr(0, call.start.size() - 1)}, {"before", tasks}, {"tasks", call.tasks}});
+      tasks += call.tasks;
+    }
+    MODELC_ASSERT(tasks <= std::numeric_limits<int32_t>::max());
+    launch.tasks = is_parallel ? static_cast<int32_t>(tasks) : 1;
+    launch.symbol = functions_.intern(std::string(kLaunchPrefix), std::string(kLaunchParameters), body);
+    return launch;
+  }
+
+  const Isa& isa_;
+  Precision precision_;
+  Fusion fusion_;
+  Schedule schedule_;
+  Weights weights_;
+  FunctionTable functions_;
+  int64_t scratch_bytes_ = 0;
+};
+
+std::string print_definition(const Function& function) {
+  const bool is_entry = function.name.starts_with(kLaunchPrefix);
+  return fill(kDefinition, {{"linkage", is_entry ? "ENTRY" : "INTERNAL"},
+                            {"name", function.name},
+                            {"parameters", function.parameters},
+                            {"body", function.body}});
+}
+
+std::string print_header(const Isa& isa, const std::vector<Function>& functions) {
+  std::string header = print_prelude(isa) + R"(
+#define ENTRY __attribute__((visibility("default")))
+#define INTERNAL __attribute__((visibility("hidden"), noinline))
+)";
+  for (const Function& function : functions) {
+    if (function.name.starts_with(kLaunchPrefix)) continue;
+    header += fmt::format("INTERNAL void {}({});\n", function.name, function.parameters);
+  }
+  return header;
+}
+
+// Files to build side by side. Their number depends on the source alone, so every machine builds the same bytes.
+std::vector<std::string> split_into_files(const std::string& header, const std::vector<Function>& functions) {
+  constexpr size_t kFunctionsPerFile = 12;
+  constexpr size_t kMaxFiles = 16;
+  std::vector<std::string> files(std::clamp<size_t>(functions.size() / kFunctionsPerFile, 1, kMaxFiles), header);
+  for (const Function& function : functions) {
+    const auto is_shorter = [](const std::string& a, const std::string& b) { return a.size() < b.size(); };
+    *std::min_element(files.begin(), files.end(), is_shorter) += print_definition(function);
+  }
+  return files;
+}
+
+artifact::SectionSource section_of(std::string name, std::vector<std::byte> bytes) {
+  const int64_t size = std::ssize(bytes);
+  auto copy = [bytes = std::move(bytes)](std::span<std::byte> out) {
+    std::copy(bytes.begin(), bytes.end(), out.begin());
+  };
+  return {std::move(name), {{0, size, std::move(copy)}}};
+}
+
+}  // namespace
+
+CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options) {
+  const Isa isa = isa_named(options.cpu);
+  CompiledStage compiled{{stage.name, stage.phase, "cpu", isa.architecture, isa.features}};
+  StagePrinter printer(stage.graph, isa, options.precision);
+  printer.print_launches(compiled.stage);
+  if (compiled.stage.launches.empty()) return compiled;
+
+  const std::string header = print_header(isa, printer.functions());
+  compiled.source = header;
+  for (const Function& function : printer.functions()) compiled.source += print_definition(function);
+  compiled.stage.code_section = stage.name + ".code";
+  compiled.sections.push_back(section_of(
+      compiled.stage.code_section, build_shared_object(split_into_files(header, printer.functions()), isa, options)));
+
+  artifact::SectionSource weights = printer.take_weights().section(stage.name + ".weights");
+  if (!weights.pieces.empty()) {
+    compiled.stage.weights_section = weights.name;
+    compiled.sections.push_back(std::move(weights));
+  }
+  return compiled;
+}
+
+}  // namespace modelc::codegen::cpu

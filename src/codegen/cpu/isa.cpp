@@ -1,0 +1,61 @@
+#include "codegen/cpu/isa.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/cpu_features.h"
+#include "base/error.h"
+
+namespace modelc::codegen::cpu {
+namespace {
+
+// The flags name single extensions, so that code uses nothing that `features` does not check for.
+Isa x86_level(int level) {
+  Isa isa{"x86-64", {}, {"-march=x86-64"}, 4, 16};
+  const auto require = [&](std::initializer_list<const char*> features) {
+    for (const char* feature : features) {
+      isa.features.emplace_back(feature);
+      isa.compiler_flags.push_back(std::string("-m") + feature);
+    }
+  };
+  if (level >= 2) require({"sse4.2"});
+  if (level >= 3) {
+    require({"avx2", "fma", "f16c"});
+    isa.compiler_flags.emplace_back("-mtune=skylake");
+    isa.lanes = 8;
+  }
+  if (level >= 4) {
+    require({"avx512f", "avx512bw", "avx512dq", "avx512vl"});
+    isa.compiler_flags.emplace_back("-mprefer-vector-width=512");
+    isa.lanes = 16;
+    isa.registers = 32;
+  }
+  return isa;
+}
+
+Isa native_isa() {
+  const std::string architecture = host_architecture();
+  if (architecture == "aarch64") return isa_named(architecture);
+  if (architecture != "x86-64") return {architecture};
+  const std::vector<std::string> present = host_cpu_features();
+  for (int level = 4; level > 1; --level) {
+    Isa isa = x86_level(level);
+    const auto is_present = [&](const std::string& name) { return std::count(present.begin(), present.end(), name); };
+    if (std::all_of(isa.features.begin(), isa.features.end(), is_present)) return isa;
+  }
+  return x86_level(1);
+}
+
+}  // namespace
+
+Isa isa_named(const std::string& name) {
+  if (name == "native") return native_isa();
+  if (name == "aarch64") return {"aarch64", {"neon"}, {"-march=armv8-a"}, 4, 32};
+  constexpr std::array kLevels{"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+  for (size_t i = 0; i < kLevels.size(); ++i) {
+    if (name == kLevels.at(i)) return x86_level(static_cast<int>(i) + 1);
+  }
+  fail("unknown CPU {}: --cpu takes native, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64", quote(name));
+}
+
+}  // namespace modelc::codegen::cpu

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace modelc::codegen::cpu {
+
+// The instructions that kernels may use.
+struct Isa {
+  std::string architecture;
+  std::vector<std::string> features;        // needed at run time
+  std::vector<std::string> compiler_flags;  // understood by both gcc and clang
+  int64_t lanes = 4;                        // floats in a vector
+  int64_t registers = 16;                   // vectors
+};
+
+// For a name that `--cpu` takes. An Error lists those.
+Isa isa_named(const std::string& name);
+
+}  // namespace modelc::codegen::cpu

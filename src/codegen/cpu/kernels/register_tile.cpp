@@ -1,0 +1,117 @@
+#include "codegen/cpu/kernels/register_tile.h"
+
+#include <limits>
+
+#include "base/error.h"
+#include "codegen/text.h"
+
+namespace modelc::codegen::cpu {
+namespace {
+
+constexpr std::string_view kTileParameters =
+    "const f32* left, const void* panel, vec* kept, const char* ahead, vec* sums";
+constexpr std::string_view kTile = R"(
+const $element* right = panel;
+vec sum[$rows][$vectors];
+UNROLL for (int i = 0; i < $rows * $vectors; ++i) sum[i / $vectors][i % $vectors] = splat(0);
+for (idx outer = 0; outer < $outer_count; ++outer) {
+  for (idx middle = 0; middle < $middle_count; ++middle) {
+    const f32* a = left + outer * $outer_stride + middle * $middle_stride;
+    for (idx inner = 0; inner < $inner_count; inner += $unroll, a += $unroll * $inner_stride) {
+      UNROLL for (int byte = 0; byte < $prefetch_bytes * $unroll; byte += 64) __builtin_prefetch(ahead + byte, 0, 2);
+      ahead += $prefetch_bytes * $unroll;
+      UNROLL for (int k = 0; k < $unroll; ++k, right += $vectors * LANES) {
+        $step
+      }
+    }
+  }
+}
+UNROLL for (int i = 0; i < $rows * $vectors; ++i) sums[i] = sum[i / $vectors][i % $vectors];
+)";
+
+// The shorter side of the tile is held in registers while the longer one passes through.
+constexpr std::string_view kTallStep = R"(
+vec b[$vectors];
+UNROLL for (int v = 0; v < $vectors; ++v) b[v] = $load(right + v * LANES);
+UNROLL for (int r = 0; r < $rows; ++r) {
+  const vec x = broadcast(a + r * $row_stride + k * $inner_stride);
+  UNROLL for (int v = 0; v < $vectors; ++v) sum[r][v] = accumulate(sum[r][v], x, b[v]);
+}
+)";
+
+constexpr std::string_view kWideStep = R"(
+vec x[$rows];
+UNROLL for (int r = 0; r < $rows; ++r) x[r] = broadcast(a + r * $row_stride + k * $inner_stride);
+UNROLL for (int v = 0; v < $vectors; ++v) {
+  const vec b = $load(right + v * LANES);
+  UNROLL for (int r = 0; r < $rows; ++r) sum[r][v] = accumulate(sum[r][v], x[r], b);
+}
+)";
+
+// Per step of the summed axis, on a core with two multiply-add units of latency 4 that loads two vectors a cycle.
+// Loads also cost a little beside the arithmetic, those of the panel most: it comes from further away.
+double tile_cycles(int64_t rows, int64_t vectors) {
+  if (rows == 0 || vectors == 0) return 0;
+  const auto r = static_cast<double>(rows);
+  const auto v = static_cast<double>(vectors);
+  return std::max({r * v / 2, (r + v) / 2, 4.5}) + 0.06 * r + 0.15 * v;
+}
+
+int64_t unroll_of(int64_t count) {
+  for (const int64_t factor : {4, 3, 2, 5, 7}) {
+    if (count % factor == 0) return factor;
+  }
+  return 1;
+}
+
+}  // namespace
+
+TileShape choose_tile(const Isa& isa, int64_t rows, int64_t vectors) {
+  constexpr int64_t kMaxRows = 12;
+  constexpr int64_t kMaxVectors = 8;
+  TileShape best;
+  double best_cycles = std::numeric_limits<double>::infinity();
+  for (int64_t r = 1; r <= std::min(rows, kMaxRows); ++r) {
+    for (int64_t v = 1; v <= std::min(vectors, kMaxVectors); ++v) {
+      if (r * v + std::min(r, v) + 1 > isa.registers) continue;
+      const auto line = [&](int64_t height) {
+        const int64_t whole = vectors / v;
+        return static_cast<double>(whole) * tile_cycles(height, v) + tile_cycles(height, vectors % v);
+      };
+      const int64_t whole = rows / r;
+      const double cycles = static_cast<double>(whole) * line(r) + line(rows % r);
+      if (cycles < best_cycles) best = {r, v};
+      best_cycles = std::min(best_cycles, cycles);
+    }
+  }
+  return best;
+}
+
+std::string print_register_tile(const Context& context, const RegisterTile& tile) {
+  std::vector<DepthLoop> loops = tile.depth;
+  MODELC_ASSERT(loops.size() <= 3);
+  loops.insert(loops.begin(), 3 - loops.size(), DepthLoop{});
+  const auto [rows, vectors] = tile.shape;
+  constexpr std::array kLoads{"load", "widen", "*kept++ = widen"};
+  const std::string step =
+      fill(rows >= vectors ? kTallStep : kWideStep, {{"rows", rows},
+                                                     {"vectors", vectors},
+                                                     {"load", kLoads.at(static_cast<size_t>(tile.format))},
+                                                     {"row_stride", rows == 1 ? 0 : tile.row_stride},
+                                                     {"inner_stride", loops[2].left_stride}});
+  return context.functions.intern("multiply", std::string(kTileParameters),
+                                  fill(kTile, {{"element", tile.format == PanelFormat::Float ? "f32" : "f16"},
+                                               {"rows", rows},
+                                               {"vectors", vectors},
+                                               {"outer_count", loops[0].count},
+                                               {"outer_stride", loops[0].left_stride},
+                                               {"middle_count", loops[1].count},
+                                               {"middle_stride", loops[1].left_stride},
+                                               {"inner_count", loops[2].count},
+                                               {"inner_stride", loops[2].left_stride},
+                                               {"unroll", unroll_of(loops[2].count)},
+                                               {"prefetch_bytes", tile.prefetch_bytes},
+                                               {"step", step}}));
+}
+
+}  // namespace modelc::codegen::cpu

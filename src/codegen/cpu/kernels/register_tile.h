@@ -1,0 +1,45 @@
+// The innermost function of every matrix product: a few rows times one panel of columns, summed in registers.
+#pragma once
+
+#include <vector>
+
+#include "codegen/cpu/kernel.h"
+
+namespace modelc::codegen::cpu {
+
+struct TileShape {
+  int64_t rows = 1;
+  int64_t vectors = 1;
+};
+
+// The shape that multiplies `rows` rows by `vectors` vectors of columns in the fewest cycles, ragged edges included.
+TileShape choose_tile(const Isa& isa, int64_t rows, int64_t vectors);
+
+// One of up to three nested loops that walk the summed axis.
+struct DepthLoop {
+  int64_t count = 1;
+  int64_t left_stride = 0;   // in the memory that the tile reads
+  int64_t right_stride = 0;  // in the right operand's row-major order
+};
+
+// A panel holds `vectors` vectors for each step of the depth loops, in their order.
+enum class PanelFormat : uint8_t {
+  Float,
+  Half,
+  HalfKept,  // as Half, and the widened panel is also stored for the tiles that follow
+};
+
+struct RegisterTile {
+  TileShape shape;
+  int64_t row_stride = 0;
+  std::vector<DepthLoop> depth;  // outermost first
+  PanelFormat format = PanelFormat::Float;
+  int64_t prefetch_bytes = 0;  // how far `ahead` moves for each step
+};
+
+// Returns the name of
+//   void (const f32* left, const void* panel, vec* kept, const char* ahead, vec* sums)
+// which stores sums[row * vectors + vector], and meanwhile prefetches from `ahead`.
+std::string print_register_tile(const Context& context, const RegisterTile& tile);
+
+}  // namespace modelc::codegen::cpu

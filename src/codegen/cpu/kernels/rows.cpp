@@ -1,0 +1,86 @@
+#include "codegen/cpu/kernels/rows.h"
+
+#include "codegen/cpu/vector_expression.h"
+#include "codegen/scalar_functions.h"
+#include "codegen/text.h"
+
+namespace modelc::codegen::cpu {
+namespace {
+
+constexpr std::string_view kLayerNormRows = R"(
+f32* kept = $scratch;
+for (idx row = task * $rows_per_task; row < least((task + 1) * $rows_per_task, $rows); ++row) {
+  vec sum = {0}, squares = {0};
+  for (idx column = 0; column < $length; column += LANES) {
+    $read
+    store(kept + column, x);
+    sum += choose(first_lanes($lanes), x, splat(0));
+  }
+  const f32 mean = sum_of_lanes(sum) / $length;
+  for (idx column = 0; column < $length; column += LANES) {
+    const vec centred = choose(first_lanes($lanes), load(kept + column) - mean, splat(0));
+    squares += centred * centred;
+  }
+  const f32 scale = 1 / sqrtf(sum_of_lanes(squares) / $length + $epsilon);
+  for (idx column = 0; column < $length; column += LANES) {
+    const vec result = (load(kept + column) - mean) * scale;
+    $write
+  }
+}
+)";
+
+// A NaN reaches every result through the sum, so the maximum need not keep it.
+constexpr std::string_view kSoftmaxRows = R"(
+f32* kept = $scratch;
+for (idx row = task * $rows_per_task; row < least((task + 1) * $rows_per_task, $rows); ++row) {
+  vec peaks = splat(-INFINITY), sum = {0};
+  for (idx column = 0; column < $length; column += LANES) {
+    $read
+    const vec score = choose(first_lanes($lanes), x, splat(-INFINITY));
+    store(kept + column, score);
+    peaks = choose(score > peaks, score, peaks);
+  }
+  f32 peak = peaks[0];
+  for (idx lane = 1; lane < LANES; ++lane) peak = peaks[lane] > peak ? peaks[lane] : peak;
+  for (idx column = 0; column < $length; column += LANES) {
+    const vec score = load(kept + column) - peak;
+    const ivec vanishes = score < -87.0f;
+    const vec weight = choose(vanishes, splat(0), exponential(choose(vanishes, splat(0), score)));
+    store(kept + column, weight);
+    sum += weight;
+  }
+  const f32 scale = 1 / sum_of_lanes(sum);
+  for (idx column = 0; column < $length; column += LANES) {
+    const vec result = load(kept + column) * scale;
+    $write
+  }
+}
+)";
+
+Tasks print_vector_rows(const Context& context, std::string_view pattern, float epsilon) {
+  const ir::Node& node = context.anchor();
+  const LaneAxis column{"column", node.type.shape.back()};
+  const int64_t rows = node.type.elements() / column.extent;
+  const Index position = Index::variable("row", rows) * column.extent + column.index();
+  const Coordinates at = unflatten(position, node.type.shape);
+  const int64_t rows_per_task = items_per_task(rows, 12 * ceil_div(column.extent, context.isa.lanes) + 60);
+  return {ceil_div(rows, rows_per_task),
+          fill(pattern, {{"scratch", context.scratch.allocate(column.extent)},
+                         {"rows", rows},
+                         {"rows_per_task", rows_per_task},
+                         {"length", column.extent},
+                         {"lanes", lanes_in_use(context, column)},
+                         {"epsilon", float_literal(epsilon)},
+                         {"read", print_vector_read(context, column, node.inputs[0], at, "x").statements},
+                         {"write", print_vector_write(context, column, position, "result").statements}})};
+}
+
+}  // namespace
+
+Tasks print_layer_norm(const Context& context) {
+  return print_vector_rows(context, kLayerNormRows, context.anchor().as<ir::LayerNorm>()->epsilon);
+}
+
+Tasks print_softmax(const Context& context) { return print_vector_rows(context, kSoftmaxRows, 0); }
+
+}  // namespace modelc::codegen::cpu

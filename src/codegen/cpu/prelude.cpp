@@ -1,0 +1,143 @@
+#include "codegen/cpu/prelude.h"
+
+#include "codegen/cpu/vector_math.h"
+#include "codegen/text.h"
+
+namespace modelc::codegen::cpu {
+namespace {
+
+constexpr std::string_view kScalars = R"(
+typedef __UINT8_TYPE__ u8;
+typedef __INT8_TYPE__ i8;
+typedef __UINT16_TYPE__ u16, f16;
+typedef __INT16_TYPE__ i16;
+typedef __UINT32_TYPE__ u32;
+typedef __INT32_TYPE__ i32;
+typedef __UINT64_TYPE__ u64;
+typedef __INT64_TYPE__ i64, idx;
+typedef float f32;
+typedef double f64;
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 32")
+#define INFINITY __builtin_inff()
+#define NAN __builtin_nanf("")
+#define UNARY(name) f32 name##f(f32); f64 name(f64);
+#define BINARY(name) f32 name##f(f32, f32); f64 name(f64, f64);
+UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(sqrt) UNARY(exp) UNARY(log) UNARY(erf)
+UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
+UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+BINARY(fmod) BINARY(pow)
+
+INLINE idx least(idx a, idx b) { return a < b ? a : b; }
+INLINE idx most(idx a, idx b) { return a > b ? a : b; }
+)";
+
+constexpr std::string_view kVectors = R"(
+#define LANES $lanes
+typedef f32 vec __attribute__((vector_size(4 * LANES)));
+typedef i32 ivec __attribute__((vector_size(4 * LANES)));
+typedef f32 unaligned_vec __attribute__((vector_size(4 * LANES), aligned(1)));
+typedef u16 unaligned_halves __attribute__((vector_size(2 * LANES), aligned(1)));
+typedef u8 unaligned_bytes __attribute__((vector_size(LANES), aligned(1)));
+#define LANE_NUMBERS ((ivec){$lane_numbers})
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (ivec){__VA_ARGS__})
+#endif
+
+INLINE vec splat(f32 x) { return x - (vec){0}; }
+INLINE vec load(const f32* p) { return *(const unaligned_vec*)p; }
+INLINE void store(f32* p, vec x) { *(unaligned_vec*)p = x; }
+INLINE vec to_float(ivec x) { return __builtin_convertvector(x, vec); }
+INLINE vec choose(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~mask & (ivec)b)); }
+INLINE ivec first_lanes(idx count) { return LANE_NUMBERS < (i32)count; }
+INLINE vec magnitude(vec x) { return (vec)((ivec)x & 0x7fffffff); }
+INLINE vec with_sign_of(vec size, vec x) { return (vec)((ivec)size | ((ivec)x & ~0x7fffffff)); }
+)";
+
+// What each instruction set must define:
+//  - widen(): F16 to F32, and load_bytes(): U8 to F32.
+//  - broadcast() and accumulate(), for register tiles. Where they are volatile, the compiler keeps the tile's order.
+//  - lower(a, b) and higher(a, b). They give b if b is NaN; a must not be NaN.
+//  - unfused(x): x, which the compiler may not merge into a multiply-add.
+//  - square_root() and store_first().
+constexpr std::string_view kAvx = R"(
+#define INSTRUCTION(text, ...) ({ vec result; __asm__(text : "=v"(result) : __VA_ARGS__); result; })
+INLINE vec widen(const f16* p) { return INSTRUCTION("vcvtph2ps %1, %0", "m"(*(const unaligned_halves*)p)); }
+INLINE vec load_bytes(const u8* p) {
+  return to_float((ivec)INSTRUCTION("vpmovzxbd %1, %0", "m"(*(const unaligned_bytes*)p)));
+}
+INLINE vec broadcast(const f32* p) {
+  vec x;
+  __asm__ volatile("vbroadcastss %1, %0" : "=v"(x) : "m"(*p));
+  return x;
+}
+INLINE vec accumulate(vec sum, vec a, vec b) {
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+INLINE vec lower(vec a, vec b) { return INSTRUCTION("vminps %2, %1, %0", "v"(a), "v"(b)); }
+INLINE vec higher(vec a, vec b) { return INSTRUCTION("vmaxps %2, %1, %0", "v"(a), "v"(b)); }
+INLINE vec square_root(vec x) { return INSTRUCTION("vsqrtps %1, %0", "v"(x)); }
+INLINE vec unfused(vec x) { __asm__("" : "+v"(x)); return x; }
+)";
+
+constexpr std::string_view kNeon = R"(
+#define INSTRUCTION(text, ...) ({ vec result; __asm__(text : "=w"(result) : __VA_ARGS__); result; })
+INLINE vec widen(const f16* p) { return INSTRUCTION("fcvtl %0.4s, %1.4h", "w"(*(const unaligned_halves*)p)); }
+INLINE vec load_bytes(const u8* p) {
+  return to_float((ivec)INSTRUCTION("uxtl %0.8h, %1.8b\n\tuxtl %0.4s, %0.4h", "w"(load((const f32*)p))));
+}
+INLINE vec broadcast(const f32* p) { return splat(*p); }
+INLINE vec accumulate(vec sum, vec a, vec b) { return sum + a * b; }
+INLINE vec lower(vec a, vec b) { return INSTRUCTION("fmin %0.4s, %1.4s, %2.4s", "w"(a), "w"(b)); }
+INLINE vec higher(vec a, vec b) { return INSTRUCTION("fmax %0.4s, %1.4s, %2.4s", "w"(a), "w"(b)); }
+INLINE vec square_root(vec x) { return INSTRUCTION("fsqrt %0.4s, %1.4s", "w"(x)); }
+INLINE vec unfused(vec x) { __asm__("" : "+w"(x)); return x; }
+)";
+
+// widen() builds a subnormal half from its integer value, since subnormal floats may be flushed to zero.
+constexpr std::string_view kPortable = R"(
+INLINE vec widen(const f16* p) {
+  const ivec bits = __builtin_convertvector(*(const unaligned_halves*)p, ivec), size = bits & 0x7fff;
+  const ivec rebiased = (size << 13) + 0x38000000 + ((size >= 0x7c00) & 0x38000000);
+  return with_sign_of(choose(size < 0x400, to_float(size) * 0x1p-24f, (vec)rebiased), (vec)(bits > 0x7fff));
+}
+INLINE vec load_bytes(const u8* p) { return to_float((ivec){p[0], p[1], p[2], p[3]}); }
+INLINE vec broadcast(const f32* p) { return splat(*p); }
+INLINE vec accumulate(vec sum, vec a, vec b) { return sum + a * b; }
+INLINE vec lower(vec a, vec b) { return choose(a < b, a, b); }
+INLINE vec higher(vec a, vec b) { return choose(a > b, a, b); }
+INLINE vec square_root(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
+INLINE vec unfused(vec x) { __asm__("" : "+m"(x)); return x; }
+)";
+
+constexpr std::string_view kMaskedStore = R"(
+INLINE void store_first(f32* p, vec x, idx count) {
+  if (__builtin_constant_p(count) && count == LANES) return store(p, x);
+  __builtin_ia32_storeups512_mask(p, x, (1u << count) - 1);
+}
+)";
+
+constexpr std::string_view kLaneStore = R"(
+INLINE void store_first(f32* p, vec x, idx count) {
+  if (count == LANES) return store(p, x);
+  for (idx lane = 0; lane < count; ++lane) ((volatile f32*)p)[lane] = x[lane];
+}
+)";
+
+}  // namespace
+
+std::string print_prelude(const Isa& isa) {
+  std::string lane_numbers = "0";
+  for (int lane = 1; lane < isa.lanes; ++lane) lane_numbers += ", " + std::to_string(lane);
+  std::string text(kScalars);
+  text += "\n" + fill(kVectors, {{"lanes", isa.lanes}, {"lane_numbers", lane_numbers}});
+  text += isa.architecture == "aarch64" ? kNeon : (isa.lanes > 4 ? kAvx : kPortable);
+  text += isa.lanes == 16 ? kMaskedStore : kLaneStore;
+  return text + std::string(vector_math());
+}
+
+}  // namespace modelc::codegen::cpu

@@ -1,0 +1,37 @@
+// Prints a value for several consecutive positions at once. Whatever has no vector form is computed lane by lane, so
+// any F32 value and any epilogue can be printed.
+#pragma once
+
+#include <string>
+
+#include "codegen/cpu/kernel.h"
+#include "codegen/index.h"
+
+namespace modelc::codegen::cpu {
+
+// The loop variable that lanes run along. In the kernel it holds the first lane's position, a multiple of LANES.
+// Lanes at or past `extent` hold any value, and are never stored.
+struct LaneAxis {
+  std::string variable;
+  int64_t extent = 0;
+
+  Index index() const { return Index::variable(variable, extent); }
+};
+
+struct VectorCode {
+  std::string statements;
+  int lane_loops = 0;  // how many parts are computed lane by lane
+};
+
+// An expression for how many lanes are in use.
+std::string lanes_in_use(const Context& context, const LaneAxis& axis);
+
+// As print_read(), defining a `vec`.
+VectorCode print_vector_read(const Context& context, const LaneAxis& axis, ir::Value value, const Coordinates& at,
+                             const std::string& name);
+
+// As print_write(), with the anchor's elements in the `vec` named `anchor_vector`.
+VectorCode print_vector_write(const Context& context, const LaneAxis& axis, const Index& position,
+                              const std::string& anchor_vector = "");
+
+}  // namespace modelc::codegen::cpu

@@ -1,0 +1,100 @@
+#include "codegen/generic/products.h"
+
+#include "codegen/expression.h"
+#include "codegen/scalar_functions.h"
+#include "codegen/text.h"
+
+namespace modelc::codegen::generic {
+namespace {
+
+// Summing in blocks keeps a long sum's rounding error small.
+constexpr std::string_view kCombineTerms = R"(
+$type total = $neutral;
+for (idx block = 0; block < $terms; block += 1024) {
+  $type partial = $neutral;
+  for (idx k = block; k < $terms && k < block + 1024; ++k) {
+    $define_term
+    partial = $partial_and_term;
+  }
+  total = $total_and_partial;
+}
+$write
+)";
+
+constexpr std::string_view kProductTerm = R"(
+$read_a
+$read_b
+const $type term = $product;
+)";
+
+constexpr std::string_view kConvTerm = R"(
+const idx y = $y, x = $x;
+if (y < 0 || y >= $height || x < 0 || x >= $width) continue;
+$product
+)";
+
+Index result_position(const KernelScope& scope) { return Index::variable("item", scope.anchor().type.elements()); }
+
+GenericKernel combine_terms(const KernelScope& scope, ir::Combine combine, int64_t terms, std::string define_term) {
+  const DType dtype = scope.anchor().type.dtype;
+  return {scope.anchor().type.elements(),
+          fill(kCombineTerms, {{"type", type_name(dtype)},
+                               {"neutral", neutral_element(combine, dtype)},
+                               {"terms", terms},
+                               {"define_term", std::move(define_term)},
+                               {"partial_and_term", combined(combine, "partial", "term", dtype)},
+                               {"total_and_partial", combined(combine, "total", "partial", dtype)},
+                               {"write", print_write(scope, result_position(scope), "total")}})};
+}
+
+std::string product_term(const KernelScope& scope, const Coordinates& a, const Coordinates& b) {
+  const ir::Node& node = scope.anchor();
+  return fill(kProductTerm, {{"read_a", print_read(scope, node.inputs[0], a, "a")},
+                             {"read_b", print_read(scope, node.inputs[1], b, "b")},
+                             {"type", type_name(node.type.dtype)},
+                             {"product", combined(ir::Combine::Product, "a", "b", node.type.dtype)}});
+}
+
+}  // namespace
+
+GenericKernel reduce(const KernelScope& scope) {
+  const ir::Node& node = scope.anchor();
+  Shape reduced = scope.operand_shape(0);
+  for (size_t axis = 0; axis < reduced.size(); ++axis) reduced[axis] /= node.type.shape[axis];
+  const int64_t terms = element_count(reduced);
+  Coordinates at = unflatten(result_position(scope), node.type.shape);
+  const Coordinates term = unflatten(Index::variable("k", terms), reduced);
+  for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = at[axis] + term[axis];
+  return combine_terms(scope, node.as<ir::Reduce>()->combine, terms, print_read(scope, node.inputs[0], at, "term"));
+}
+
+GenericKernel matmul(const KernelScope& scope) {
+  const int64_t depth = scope.operand_shape(0).back();
+  Coordinates a = unflatten(result_position(scope), scope.anchor().type.shape);
+  Coordinates b = a;
+  for (size_t axis = 0; axis + 2 < a.size(); ++axis) {
+    if (scope.operand_shape(0)[axis] == 1) a[axis] = 0;
+    if (scope.operand_shape(1)[axis] == 1) b[axis] = 0;
+  }
+  a.back() = b[b.size() - 2] = Index::variable("k", depth);
+  return combine_terms(scope, ir::Combine::Sum, depth, product_term(scope, a, b));
+}
+
+GenericKernel conv(const KernelScope& scope) {
+  const ir::Conv& op = *scope.anchor().as<ir::Conv>();
+  const Shape& image = scope.operand_shape(0);
+  const Shape& weights = scope.operand_shape(1);
+  const Shape taps(weights.begin(), weights.end() - 1);
+  const Coordinates at = unflatten(result_position(scope), scope.anchor().type.shape);
+  const Coordinates tap = unflatten(Index::variable("k", element_count(taps)), taps);
+  const Index channel = at[3] / (weights[3] / op.groups) * weights[2] + tap[2];
+  const Coordinates pixel{at[0], Index::variable("y", image[1]), Index::variable("x", image[2]), channel};
+  return combine_terms(scope, ir::Combine::Sum, element_count(taps),
+                       fill(kConvTerm, {{"y", at[1] * op.stride[0] + tap[0] * op.dilation[0] - op.pad_before[0]},
+                                        {"x", at[2] * op.stride[1] + tap[1] * op.dilation[1] - op.pad_before[1]},
+                                        {"height", image[1]},
+                                        {"width", image[2]},
+                                        {"product", product_term(scope, pixel, {tap[0], tap[1], tap[2], at[3]})}}));
+}
+
+}  // namespace modelc::codegen::generic

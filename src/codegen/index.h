@@ -1,0 +1,72 @@
+// Integer expressions for addresses, simplified as they are built. Chains of views and reshapes collapse to the
+// address that one would write by hand, and a template can ask how an address moves with a loop variable.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/shape.h"
+
+namespace modelc::codegen {
+
+// A constant plus multiples of variables, quotients and remainders.
+class Index {
+ public:
+  Index(int64_t constant = 0) : constant_(constant) {}  // NOLINT(google-explicit-constructor)
+
+  // A variable of the printed kernel that lies in [0, extent). With extent 1 it is the constant 0.
+  static Index variable(const std::string& name, int64_t extent);
+
+  friend Index operator+(Index a, const Index& b);
+  friend Index operator-(const Index& a, const Index& b) { return a + b * -1; }
+  friend Index operator*(Index a, int64_t factor);
+  // These round down. The divisor is positive.
+  friend Index operator/(const Index& a, int64_t divisor);
+  friend Index operator%(const Index& a, int64_t divisor);
+
+  int64_t min() const;
+  int64_t max() const;
+  std::optional<int64_t> as_constant() const;
+
+  bool depends_on(const std::string& variable) const;
+  // What one more of `variable` adds, if that is always the same.
+  std::optional<int64_t> stride_of(const std::string& variable) const;
+  Index substitute(const std::string& variable, const Index& value) const;
+
+  // With x / c * c + x % c put back together as x.
+  Index recombined() const;
+
+  // A C expression. Put it in parentheses before multiplying it.
+  std::string text() const;
+
+ private:
+  struct Atom;
+  struct Term {
+    std::shared_ptr<const Atom> atom;
+    int64_t factor = 0;
+  };
+  struct Split;
+
+  static Index of(Atom atom);
+  const Atom* lone_atom() const;
+  Split split(int64_t divisor) const;
+  std::optional<int64_t> inner_divisor(int64_t divisor) const;
+
+  int64_t constant_ = 0;
+  std::map<std::string, Term> terms_;  // by the atom's text
+};
+
+// One Index for each axis of a value.
+using Coordinates = std::vector<Index>;
+
+// Between coordinates and the position in row-major order.
+Index flatten(const Coordinates& at, const Shape& shape);
+Coordinates unflatten(const Index& position, const Shape& shape);
+
+Coordinates substitute(Coordinates at, const std::string& variable, const Index& value);
+
+}  // namespace modelc::codegen
