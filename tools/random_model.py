@@ -180,7 +180,8 @@ class RandomModel:
 
     def extract(self, outputs: Sequence[str], without: Sequence[str] = ()) -> tuple[onnx.ModelProto, Arrays]:
         """The model that computes `outputs`, and its inputs. What the nodes named in `without` give becomes input."""
-        needed, nodes = dict.fromkeys(outputs), []
+        needed = dict.fromkeys(outputs)
+        nodes: list[onnx.NodeProto] = []
         for node in reversed(self.nodes):
             if node.name not in without and any(name in needed for name in node.output):
                 nodes.insert(0, node)

@@ -58,7 +58,24 @@ void Emitter::check_table(int64_t count) const {
   }
 }
 
-Expr Emitter::constant(Tensor value) { return {*this, builder_.constant(std::move(value))}; }
+void Emitter::check_graph() {
+  const ir::Graph& graph = builder_.graph();
+  if (graph.size() > limits_.operations) {
+    fail("the model unrolls to more than {} operations, which is the limit", limits_.operations);
+  }
+  for (; checked_nodes_ < graph.size(); ++checked_nodes_) {
+    check_shape(graph[checked_nodes_].type.shape);
+    if (const auto* folded = graph[checked_nodes_].as<ir::Constant>()) folded_bytes_ += folded->value.type().bytes();
+  }
+  if (folded_bytes_ > limits_.folded_bytes) {
+    fail("the model works out more than {} bytes of constants, which is the limit", limits_.folded_bytes);
+  }
+}
+
+Expr Emitter::constant(Tensor value) {
+  folded_bytes_ -= value.type().bytes();
+  return {*this, builder_.constant(std::move(value))};
+}
 
 Expr Emitter::scalar(DType dtype, double value) { return {*this, builder_.scalar(dtype, value)}; }
 
@@ -70,19 +87,15 @@ Expr Emitter::iota(int64_t count, DType dtype) {
   return {*this, builder_.iota(dtype, count)};
 }
 
-Expr Emitter::integers(const Ints& values) { return constant(Tensor::of({DType::I64, {std::ssize(values)}}, values)); }
+Expr Emitter::integers(const Ints& values) {
+  return {*this, builder_.constant(Tensor::of({DType::I64, {std::ssize(values)}}, values))};
+}
 
 Expr Emitter::reals(const std::vector<double>& values, DType dtype) {
-  return constant(Tensor::of({DType::F64, {std::ssize(values)}}, values)).cast(dtype);
+  return Expr(*this, builder_.constant(Tensor::of({DType::F64, {std::ssize(values)}}, values))).cast(dtype);
 }
 
-Expr::Expr(Emitter& emitter, ir::Value value) : emitter_(&emitter), value_(value) {
-  const ir::Graph& graph = builder().graph();
-  emitter.check_shape(graph[value].type.shape);
-  if (graph.size() > emitter.limits().operations) {
-    fail("the model unrolls to more than {} operations, which is the limit", emitter.limits().operations);
-  }
-}
+Expr::Expr(Emitter& emitter, ir::Value value) : emitter_(&emitter), value_(value) { emitter.check_graph(); }
 
 int Expr::axis(int64_t onnx_axis) const {
   if (onnx_axis < -rank() || onnx_axis >= rank()) fail("{} has no axis {}", to_string(type()), onnx_axis);

@@ -25,7 +25,10 @@ class Emitter {
   void check_shape(const Shape& shape) const;
   void check_table(int64_t count) const;
 
-  Expr constant(Tensor value);
+  // Throws Error if what has been built is beyond the limits.
+  void check_graph();
+
+  Expr constant(Tensor value);  // one that is stored elsewhere, and so takes no more memory
   Expr scalar(DType dtype, double value);
   Expr full(DType dtype, const Shape& shape, double value);
   Expr iota(int64_t count, DType dtype = DType::I64);
@@ -35,6 +38,8 @@ class Emitter {
  private:
   ir::Builder builder_;
   Limits limits_;
+  ir::Value checked_nodes_ = 0;
+  int64_t folded_bytes_ = 0;
 };
 
 // Axes are counted from 0, except where noted. An operation that does not fit its operands throws Error.

@@ -44,10 +44,11 @@ void lower_quantize(Call& call) {
 
 void lower_dequantize(Call& call) {
   const Expr scale = quantization_parameter(call, 1);
-  Expr steps = call.input(0);
-  if (is_float(steps.dtype())) fail("cannot dequantise {}", to_string(steps.type()));
-  if (call.has_input(2)) steps = steps.cast(DType::I32) - quantization_parameter(call, 2).cast(DType::I32);
-  call.output((steps.cast(scale.dtype()) * scale).cast(call.dtype("output_dtype", scale.dtype())));
+  if (is_float(call.input(0).dtype())) fail("cannot dequantise {}", to_string(call.input(0).type()));
+  // Exact: only int32 has more bits than a float, and its zero point is 0.
+  Expr steps = call.input(0).cast(scale.dtype());
+  if (call.has_input(2)) steps = steps - quantization_parameter(call, 2).cast(scale.dtype());
+  call.output((steps * scale).cast(call.dtype("output_dtype", scale.dtype())));
 }
 
 void lower_dynamic_quantize(Call& call) {

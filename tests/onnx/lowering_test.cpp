@@ -1,0 +1,185 @@
+// The forms that the passes rely on, and the meanings that ONNX's node tests leave out: older opsets and refusals.
+#include <cmath>
+
+#include "graph/constants.h"
+#include "graph/printer.h"
+#include "onnx/model_text.h"
+
+namespace modelc::onnx::test {
+namespace {
+
+using testing::DoubleNear;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Pointwise;
+
+// One node from x to y, whose further inputs are a, b and c.
+std::string one_node(int64_t opset, const std::string& op, const Shape& x, const std::string& attributes,
+                     const Names& constants = {}) {
+  Names inputs{"x"};
+  std::string graph = input("x", x) + output("y");
+  for (const std::string& constant : constants) {
+    graph += constant;
+    inputs.emplace_back(1, static_cast<char>('a' + inputs.size() - 1));
+  }
+  return model(graph + node(op, inputs, {"y"}, attributes), opset);
+}
+
+// The operations from the input to the output, along first operands.
+Names operations_on_path(const Network& network) {
+  Names names;
+  for (ir::Value at = network.graph.outputs[0].value; !network.graph[at].inputs.empty();
+       at = network.graph[at].inputs[0]) {
+    names.emplace(names.begin(), ir::name_of(network.graph[at].op));
+  }
+  return names;
+}
+
+std::string halves(const std::string& name, const Shape& shape) {
+  return initializer(name, shape, kFloat16, field(9, raw(std::vector<uint16_t>(element_count(shape), 0x3c00))));
+}
+
+template <typename Product>
+DType stored_type_of_weights(const Network& network) {
+  for (const ir::Node& node : network.graph.nodes) {
+    if (node.is<Product>()) return ir::constant_storage(network.graph, node.inputs[1]).dtype();
+  }
+  return DType::Bool;
+}
+
+TEST(LoweredForm, ConvIsChannelsLastAndViewsItsWeights) {
+  const Network network = load(one_node(20, "Conv", {1, 2, 5, 5}, "", {halves("a", {4, 2, 3, 3}), halves("b", {4})}));
+  EXPECT_THAT(operations_on_path(network), ElementsAre("view", "conv", "add", "view"));
+  EXPECT_EQ(stored_type_of_weights<ir::Conv>(network), DType::F16);
+}
+
+TEST(LoweredForm, GemmViewsItsWeights) {
+  const Network network =
+      load(one_node(20, "Gemm", {1, 2}, int_attribute("transB", 1), {halves("a", {3, 2}), halves("b", {3})}));
+  EXPECT_THAT(operations_on_path(network), ElementsAre("matmul", "add"));
+  EXPECT_EQ(stored_type_of_weights<ir::MatMul>(network), DType::F16);
+}
+
+TEST(LoweredForm, CommonCasesNeedNoGeneralOperation) {
+  const auto path = [](const std::string& op, const std::string& attributes, const Names& constants) {
+    return operations_on_path(load(one_node(20, op, {6, 2}, attributes, constants)));
+  };
+  EXPECT_THAT(path("Gather", "", {ints("a", {3}, {-5, -3, -1})}), ElementsAre("view"));
+  EXPECT_THAT(path("Gather", "", {ints("a", {3}, {0, 1, 3})}), ElementsAre("gather"));
+  EXPECT_THAT(path("GatherND", "", {ints("a", {2, 1}, {-2, -1})}), ElementsAre("view"));
+  EXPECT_THAT(path("ScatterND", "", {ints("a", {2, 1}, {1, 2}), floats("b", {2, 2}, {1, 2, 3, 4})}),
+              ElementsAre("view", "concat"));
+  EXPECT_THAT(path("Pow", "", {floats("a", {}, {3})}), ElementsAre("mul", "mul"));
+  EXPECT_THAT(path("Cast", int_attribute("to", kFloat16), {}), ElementsAre());
+  EXPECT_THAT(path("Contiguous", domain("org.tinygrad"), {}), ElementsAre());
+  EXPECT_THAT(path("ReduceMean", "", {ints("a", {1}, {0})}), ElementsAre("reduce", "div"));
+  EXPECT_THAT(path("LayerNormalization", "", {floats("a", {2}, {2, 3}), floats("b", {2}, {4, 5})}),
+              ElementsAre("layer_norm", "mul", "add"));
+}
+
+TEST(OlderOpsets, SoftmaxSpansAllLaterAxesBefore13) {
+  const auto softmax = [](int64_t opset) {
+    return compute(load(one_node(opset, "Softmax", {1, 2, 2}, int_attribute("axis", 1))), {0, 0, 0, 0});
+  };
+  EXPECT_THAT(softmax(12), ElementsAre(0.25, 0.25, 0.25, 0.25));
+  EXPECT_THAT(softmax(13), ElementsAre(0.5, 0.5, 0.5, 0.5));
+}
+
+TEST(OlderOpsets, AttributesThatBecameInputs) {
+  const Numbers x{1, 2, 3};
+  EXPECT_THAT(compute(load(one_node(7, "Clip", {3}, float_attribute("max", 2))), x), ElementsAre(1, 2, 2));
+  EXPECT_THAT(compute(load(one_node(9, "Slice", {3}, ints_attribute("starts", {-2}) + ints_attribute("ends", {9}))), x),
+              ElementsAre(2, 3));
+  EXPECT_THAT(compute(load(one_node(10, "Pad", {3}, ints_attribute("pads", {1, -1}) + float_attribute("value", 7))), x),
+              ElementsAre(7, 1, 2));
+  EXPECT_THAT(compute(load(one_node(9, "TopK", {3}, int_attribute("k", 2))), x), ElementsAre(3, 2));
+  EXPECT_THAT(refusal(one_node(13, "ReduceSum", {3}, ints_attribute("axes", {0}))),
+              HasSubstr("attribute 'axes' is not supported in opset 13"));
+  EXPECT_THAT(refusal(one_node(6, "Add", {3}, "", {floats("a", {}, {1})})), HasSubstr("Add of opset 6"));
+}
+
+TEST(OlderOpsets, ResizeIsAsymmetricBefore11) {
+  const std::string linear = text_attribute("mode", "linear");
+  const std::string twice = floats("a", {1}, {2});
+  EXPECT_THAT(compute(load(one_node(10, "Resize", {2}, linear, {twice})), {0, 4}), ElementsAre(0, 2, 4, 4));
+  EXPECT_THAT(compute(load(one_node(11, "Resize", {2}, linear, {floats("a", {0}, {}), floats("b", {1}, {2})})), {0, 4}),
+              ElementsAre(0, 1, 3, 4));
+  EXPECT_THAT(compute(load(one_node(10, "Resize", {4}, "", {floats("a", {1}, {0.6F})})), {1, 2, 3, 4}),
+              ElementsAre(1, 3));
+}
+
+TEST(OlderOpsets, GroupNormalizationScalesGroupsBefore21) {
+  const std::string attributes = int_attribute("num_groups", 1) + float_attribute("epsilon", 0);
+  const Names one_each{floats("a", {1}, {3}), floats("b", {1}, {1})};
+  EXPECT_THAT(compute(load(one_node(18, "GroupNormalization", {1, 2, 1}, attributes, one_each)), {0, 2}),
+              ElementsAre(-2, 4));
+  EXPECT_THAT(refusal(one_node(21, "GroupNormalization", {1, 2, 1}, attributes, one_each)),
+              HasSubstr("for 2 channels"));
+}
+
+TEST(OlderOpsets, BatchNormalizationOfEachElement) {
+  const Names statistics{floats("a", {1, 2}, {1, 2}), floats("b", {1, 2}, {0, 1}), floats("c", {1, 2}, {1, 2}),
+                         floats("d", {1, 2}, {1, 4})};
+  const std::string attributes = int_attribute("spatial", 0) + float_attribute("epsilon", 0);
+  EXPECT_THAT(compute(load(one_node(7, "BatchNormalization", {1, 1, 2}, attributes, statistics)), {3, 6}),
+              ElementsAre(2, 5));
+}
+
+TEST(OlderOpsets, OneHotCountsFromTheEndSince11) {
+  const Names rest{ints("a", {}, {2}), floats("b", {2}, {0, 1})};
+  EXPECT_THAT(compute(load(one_node(9, "OneHot", {1}, "", rest)), {-1}), ElementsAre(0, 0));
+  EXPECT_THAT(compute(load(one_node(11, "OneHot", {1}, "", rest)), {-1}), ElementsAre(0, 1));
+}
+
+TEST(Lowering, IndicesAreCheckedIfConstantAndElseClamped) {
+  EXPECT_THAT(refusal(one_node(20, "Gather", {3}, "", {ints("a", {}, {3})})),
+              HasSubstr("index 3 is outside an axis of extent 3"));
+  const Network lookup = load(model(input("i", {4}, kInt64) + floats("w", {3}, {10, 20, 30}) +
+                                    node("Gather", {"w", "i"}, {"y"}) + output("y")));
+  EXPECT_THAT(compute(lookup, {-1, 1, 99, -99}), ElementsAre(30, 20, 30, 10));
+}
+
+TEST(Lowering, IntegerPowersAreExactBeyondADouble) {
+  const Network network =
+      load(model(input("e", {1}, kInt64) + ints("three", {}, {3}) + ints("expected", {}, {4052555153018976267}) +
+                 node("Pow", {"three", "e"}, {"p"}) + node("Sub", {"p", "expected"}, {"y"}) + output("y")));
+  EXPECT_THAT(compute(network, {39}), ElementsAre(0));
+}
+
+TEST(Lowering, SoftplusKeepsBothTails) {
+  const Numbers y = compute(load(one_node(20, "Softplus", {2}, "")), {-30, 200});
+  EXPECT_THAT((Numbers{y[0] / std::exp(-30), y[1]}), Pointwise(DoubleNear(1e-6), {1.0, 200.0}));
+}
+
+TEST(Lowering, ARoundedScaleDoesNotMoveAResizeTie) {
+  const Network network = load(one_node(19, "Resize", {5}, text_attribute("nearest_mode", "floor"),
+                                        {floats("a", {0}, {}), floats("b", {1}, {0.6F})}));
+  EXPECT_THAT(compute(network, {0, 1, 2, 3, 4}), ElementsAre(0, 2, 3));
+}
+
+TEST(Lowering, RefusesWhatImplementationsDisagreeOn) {
+  const std::string overhang =
+      ints_attribute("kernel_shape", {2}) + ints_attribute("strides", {2}) + int_attribute("ceil_mode", 1);
+  EXPECT_THAT(compute(load(one_node(19, "AveragePool", {1, 1, 3}, overhang)), {1, 3, 5}), ElementsAre(2, 5));
+  EXPECT_THAT(refusal(one_node(19, "AveragePool", {1, 1, 3}, overhang + int_attribute("count_include_pad", 1))),
+              HasSubstr("count_include_pad"));
+  EXPECT_THAT(refusal(one_node(20, "GridSample", {1, 1, 2, 2},
+                               text_attribute("mode", "cubic") + text_attribute("padding_mode", "border"),
+                               {floats("a", {1, 1, 1, 2}, {0, 0})})),
+              HasSubstr("cubic sampling with border padding"));
+}
+
+TEST(Lowering, NamesOperandsThatDoNotFit) {
+  EXPECT_THAT(
+      refusal(one_node(20, "Conv", {1, 3, 5, 5}, "", {halves("a", {4, 2, 3, 3})})),
+      HasSubstr("node 'node_y' (Conv): weights float32[4, 2, 3, 3] in 1 groups do not fit float32[1, 3, 5, 5]"));
+  EXPECT_THAT(refusal(one_node(20, "Reshape", {6}, "", {ints("a", {2}, {4, -1})})),
+              HasSubstr("float32[6] cannot be reshaped to [4, -1]"));
+  EXPECT_THAT(refusal(one_node(20, "Transpose", {2, 3}, ints_attribute("perm", {0, 0}))),
+              HasSubstr("axis 0 is named twice"));
+  EXPECT_THAT(refusal(one_node(20, "Einsum", {2, 3}, text_attribute("equation", "ii->i"))),
+              HasSubstr("extents 3 and 2"));
+}
+
+}  // namespace
+}  // namespace modelc::onnx::test
