@@ -23,14 +23,18 @@ modelc_tensor_info tensor_info(const char* name, const artifact::Buffer& buffer,
           .slices = nullptr};
 }
 
-// A pipeline names each output after its network's role. A plain model keeps its own names, and slices "outputs".
+// A pipeline names each output after its network's role. A plain model keeps its own names, and its slices are of
+// "outputs", or else of its first output.
 const artifact::NetworkMetadata* network_that_slices(const artifact::Interface& interface, const artifact::Port& port) {
-  if (interface.model_type != "model") {
-    const auto found = std::ranges::find(interface.networks, port.name, &artifact::NetworkMetadata::role);
-    return found == interface.networks.end() ? nullptr : &*found;
+  for (const artifact::NetworkMetadata& network : interface.networks) {
+    std::string_view sliced = network.role;
+    if (const auto& outputs = network.output_shapes; interface.model_type == "model" && !outputs.empty()) {
+      const auto named = std::ranges::find(outputs, "outputs", &artifact::NamedShape::name);
+      sliced = (named != outputs.end() ? *named : outputs.front()).name;
+    }
+    if (port.name == sliced) return &network;
   }
-  const bool is_sliced = interface.outputs.size() == 1 || port.name == "outputs";
-  return is_sliced && !interface.networks.empty() ? &interface.networks.front() : nullptr;
+  return nullptr;
 }
 
 std::vector<modelc_slice> slices_of(const artifact::Interface& interface, const artifact::Port& port) {
