@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <memory>
@@ -60,6 +61,7 @@ void add_bench_command(CLI::App& app) {
   command.add_flag("--profile", options->profile, "Also time each kernel, against this machine's peaks");
   const CLI::Option* json = command.add_flag("--json")->description("Print one JSON object");
   command.callback([options, json] {
+    if (std::isnan(options->rate_hz)) throw CLI::ValidationError("--rate", "expected a number");
     const BenchResult result = bench(*options);
     print_result(json->count() > 0 ? bench_json(result) : bench_text(result));
   });
