@@ -14,7 +14,8 @@ namespace {
 
 using ir::Fn;
 
-// The upper quartile of the magnitudes that are finite and not zero. Unlike a mean, it ignores a few huge values.
+// The lower quartile of the magnitudes that are finite and not zero: an array's large values must not hide errors in
+// its small ones.
 double typical_magnitude(const Tensor& tensor) {
   std::vector<double> magnitudes;
   const int64_t count = tensor.elements();
@@ -23,24 +24,26 @@ double typical_magnitude(const Tensor& tensor) {
     if (magnitude > 0 && std::isfinite(magnitude)) magnitudes.push_back(magnitude);
   }
   if (magnitudes.empty()) return 0;
-  const auto quartile = magnitudes.begin() + (std::ssize(magnitudes) - 1) * 3 / 4;
+  const auto quartile = magnitudes.begin() + (std::ssize(magnitudes) - 1) / 4;
   std::nth_element(magnitudes.begin(), quartile, magnitudes.end());
   return *quartile;
 }
 
 enum class Rounding : uint8_t {
   Exact,
-  Relative,  // the error follows the value
-  Absolute,  // a sum's error follows its terms, and an approximation's its range, even where the value is near zero
+  Relative,       // the error follows the value
+  Sum,            // it follows the terms, which may cancel
+  Approximation,  // it follows the function's range, about 1, even where the value is near zero
 };
 
 Rounding rounding_of(const ir::Node& node, const std::vector<Tensor>& operands) {
   const auto of_combining = [](ir::Combine combine) {
     if (combine == ir::Combine::Product) return Rounding::Relative;
-    return combine == ir::Combine::Sum ? Rounding::Absolute : Rounding::Exact;
+    return combine == ir::Combine::Sum ? Rounding::Sum : Rounding::Exact;
   };
   if (!is_float(node.type.dtype)) return Rounding::Exact;
-  if (node.is<ir::Conv>() || node.is<ir::MatMul>() || node.is<ir::LayerNorm>()) return Rounding::Absolute;
+  if (node.is<ir::Conv>() || node.is<ir::MatMul>()) return Rounding::Sum;
+  if (node.is<ir::LayerNorm>()) return Rounding::Approximation;
   if (node.is<ir::Softmax>()) return Rounding::Relative;
   if (node.is<ir::Reduce>()) return of_combining(node.as<ir::Reduce>()->combine);
   if (node.is<ir::Scan>()) return of_combining(node.as<ir::Scan>()->combine);
@@ -65,22 +68,28 @@ Rounding rounding_of(const ir::Node& node, const std::vector<Tensor>& operands) 
     case Fn::Erf:
     case Fn::Sigmoid:
     case Fn::GeluErf:
-    case Fn::GeluTanh: return Rounding::Absolute;
+    case Fn::GeluTanh: return Rounding::Approximation;
     default: return Rounding::Relative;
   }
 }
 
-// An approximation's error follows its range, which is 1. A sum's follows its terms, for which its results stand in.
-double absolute_scale(const ir::Node& node, const Tensor& result) {
-  constexpr double kShareOfRange = 0.1;
-  return node.is<ir::Map>() ? kShareOfRange : typical_magnitude(result);
+// For each result of a sum, the root of the sum of its squared terms.
+Tensor size_of_terms(const ir::Node& node, std::vector<Tensor> operands) {
+  for (Tensor& operand : operands) {
+    if (!is_float(operand.dtype())) continue;
+    operand = ir::evaluate(ir::Map{Fn::Mul}, {operand, operand}, {compute_type(operand.dtype()), operand.shape()});
+  }
+  return ir::evaluate(ir::Map{Fn::Sqrt}, {ir::evaluate(node.op, operands, node.type)}, node.type);
 }
 
+// Moves each value by a share of its magnitude plus its scale. `scales` has one for each, or one for all.
 template <typename T>
-Tensor with_noise(const Tensor& exact, double noise, double scale, RandomStream& random) {
+Tensor with_noise(const Tensor& exact, double noise, const Tensor& scales, RandomStream& random) {
   Tensor noisy(exact.type());
   const int64_t count = exact.elements();
+  const int64_t scale_stride = scales.elements() == 1 ? 0 : 1;
   for (int64_t i = 0; i < count; ++i) {
+    const double scale = scales.double_at(i * scale_stride);
     const double value = exact.data<T>()[i];
     const double drawn = random.fraction() - 0.5;
     const double shift = noise * (drawn + std::copysign(0.5, drawn)) * (std::abs(value) + scale);
@@ -136,9 +145,13 @@ ir::ResultFilter rounding_noise(double noise, int round) {
     if (node.is(Fn::Equal) && is_float(operands[0].dtype())) return nearly_equal(operands, result, signed_noise);
     const Rounding rounding = rounding_of(node, operands);
     if (rounding == Rounding::Exact) return result;
-    const double scale = rounding == Rounding::Absolute ? absolute_scale(node, result) : 0;
-    return result.dtype() == DType::F32 ? with_noise<float>(result, signed_noise, scale, *random)
-                                        : with_noise<double>(result, signed_noise, scale, *random);
+    constexpr double kShareOfRange = 0.1;
+    const Tensor scales =
+        rounding == Rounding::Sum
+            ? size_of_terms(node, operands)
+            : Tensor::of<double>({DType::F64, {}}, {rounding == Rounding::Relative ? 0 : kShareOfRange});
+    return result.dtype() == DType::F32 ? with_noise<float>(result, signed_noise, scales, *random)
+                                        : with_noise<double>(result, signed_noise, scales, *random);
   };
 }
 

@@ -32,6 +32,15 @@ TEST(Agreement, IntegersMustBeEqual) {
       ElementsAre(1));
 }
 
+TEST(Agreement, TheNoiseOfASumFollowsItsTerms) {
+  Sketch sketch;
+  const ir::Value rows = sketch.given(floats({2, 2}, {3e6, -3e6, 3, -3}));
+  sketch.builder.output("y", sketch.builder.matmul(rows, sketch.given(floats({2, 1}, {1, 1}))));
+  ir::evaluate(sketch.graph, sketch.buffers, rounding_noise(1e-5, 0));
+  EXPECT_GT(std::abs(sketch.buffers["y"].double_at(0)), 10);
+  EXPECT_LT(std::abs(sketch.buffers["y"].double_at(1)), 1e-4);
+}
+
 TEST(Agreement, APairOfNoiseRoundsCrossesEveryThreshold) {
   Sketch sketch;
   const ir::Value x = sketch.given(floats({100}, std::vector<double>(100, 3)));
