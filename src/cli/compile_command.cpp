@@ -33,7 +33,7 @@ CLI::Option* add_text_flag(CLI::App& command, const std::string& name, const std
     }
     return true;
   };
-  return command.add_option(name, take_all, help);
+  return command.add_option(name, take_all, help)->type_name("TEXT");
 }
 
 CLI::Option* repeatable(CLI::Option* flag) { return flag->multi_option_policy(CLI::MultiOptionPolicy::TakeAll); }
@@ -201,13 +201,12 @@ void add_pipeline_flags(CLI::App& command, pipeline::Options& options) {
       ->allow_extra_args()
       ->group(group);
   command.add_option("--frame-skip", options.frame_skip, "Steps between rows of history")
-      ->check(CLI::Range(1, pipeline::kLargestFrameSkip))
+      ->check(CLI::Range(1, pipeline::kLargestFrameSkip).description(""))
       ->type_name("N")
       ->group(group);
-  add_text_flag(command, "--behavior-version", "Recorded in the artifact",
-                [&](const std::string& text) { options.behavior_version = text; })
-      ->type_name("TEXT")
-      ->group(group);
+  add_text_flag(command, "--behavior-version", "Recorded in the artifact", [&](const std::string& text) {
+    options.behavior_version = text;
+  })->group(group);
   add_text_flag(command, "--image-history-pipeline", "The stage that pushes images into history (default policy)",
                 [&](const std::string& text) { options.images_advance_on_warp = text == "warp"; })
       ->check(CLI::IsMember({"policy", "warp"}))
