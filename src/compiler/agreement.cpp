@@ -14,6 +14,11 @@ namespace {
 
 using ir::Fn;
 
+// The absolute error that a kernel's approximation of a function such as GELU is allowed, with room to spare.
+constexpr double kApproximationError = 1e-5;
+// A kernel may underflow or overflow this many times sooner than its type does.
+constexpr double kRangeMargin = 64;
+
 // The lower quartile of the magnitudes that are finite and not zero: an array's large values must not hide errors in
 // its small ones.
 double typical_magnitude(const Tensor& tensor) {
@@ -33,7 +38,7 @@ enum class Rounding : uint8_t {
   Exact,
   Relative,       // the error follows the value
   Sum,            // it follows the terms, which may cancel
-  Approximation,  // it follows the function's range, about 1, even where the value is near zero
+  Approximation,  // it stays even where the value is near zero
 };
 
 Rounding rounding_of(const ir::Node& node, const std::vector<Tensor>& operands) {
@@ -93,8 +98,10 @@ Tensor with_noise(const Tensor& exact, double noise, const Tensor& scales, Rando
     const double value = exact.data<T>()[i];
     const double drawn = random.fraction() - 0.5;
     const double shift = noise * (drawn + std::copysign(0.5, drawn)) * (std::abs(value) + scale);
-    const bool is_flushed = noise > 0 && std::abs(value + shift) < std::numeric_limits<T>::min();
-    noisy.mutable_data<T>()[i] = is_flushed ? 0 : static_cast<T>(std::isfinite(value) ? value + shift : value);
+    double moved = std::isfinite(value) ? value + shift : value;
+    if (noise > 0 && std::abs(moved) < std::numeric_limits<T>::min() * kRangeMargin) moved = 0;
+    if (noise > 0 && std::abs(moved) > std::numeric_limits<T>::max() / kRangeMargin) moved *= HUGE_VAL;
+    noisy.mutable_data<T>()[i] = static_cast<T>(moved);
   }
   return noisy;
 }
@@ -145,11 +152,9 @@ ir::ResultFilter rounding_noise(double noise, int round) {
     if (node.is(Fn::Equal) && is_float(operands[0].dtype())) return nearly_equal(operands, result, signed_noise);
     const Rounding rounding = rounding_of(node, operands);
     if (rounding == Rounding::Exact) return result;
-    constexpr double kShareOfRange = 0.1;
-    const Tensor scales =
-        rounding == Rounding::Sum
-            ? size_of_terms(node, operands)
-            : Tensor::of<double>({DType::F64, {}}, {rounding == Rounding::Relative ? 0 : kShareOfRange});
+    const double uniform_scale = rounding == Rounding::Relative ? 0 : kApproximationError / std::abs(signed_noise);
+    const Tensor scales = rounding == Rounding::Sum ? size_of_terms(node, operands)
+                                                    : Tensor::of<double>({DType::F64, {}}, {uniform_scale});
     return result.dtype() == DType::F32 ? with_noise<float>(result, signed_noise, scales, *random)
                                         : with_noise<double>(result, signed_noise, scales, *random);
   };

@@ -102,6 +102,20 @@ TEST(SelfCheck, AcceptsCancellation) {
   EXPECT_EQ(verdict(Formula().program(), Formula().then(Fn::Add, 1e6).then(Fn::Sub, 1e6).program()), "no error");
 }
 
+TEST(SelfCheck, AcceptsTheTailsOfApproximatedFunctions) {
+  for (const Fn fn : {Fn::GeluTanh, Fn::GeluErf, Fn::Sigmoid}) {
+    const pipeline::Program program = Formula().then(Fn::Sub, 3.5).then(fn).program();
+    EXPECT_EQ(verdict(program, program), "no error");
+  }
+}
+
+TEST(SelfCheck, AcceptsValuesAtTheEndsOfTheFloatRange) {
+  for (const double exponent : {-87.0, 88.0}) {
+    const pipeline::Program program = Formula().then(Fn::Add, exponent).then(Fn::Exp).then(Fn::Log).program();
+    EXPECT_EQ(verdict(program, program), "no error");
+  }
+}
+
 TEST(SelfCheck, AcceptsChaos) {
   const auto chaos = [](double factor) {
     Formula formula;
