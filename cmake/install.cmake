@@ -21,3 +21,8 @@ Cflags: -I${pcfiledir}/@headers@
 Libs: -L${pcfiledir}/.. -lmodelc
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/modelc.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT runtime)
+
+# A sanitized library does not link with a plain program.
+if(MODELC_TESTS AND NOT MODELC_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME install COMMAND ${PROJECT_SOURCE_DIR}/tests/install/check.sh ${PROJECT_BINARY_DIR})
+endif()

@@ -1,6 +1,7 @@
 #include "base/chunks.h"
 
 #include <dirent.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -18,6 +19,7 @@ namespace modelc {
 namespace {
 
 constexpr int kMostChunks = 999;
+constexpr std::string_view kChunkManifestSuffix = ".chunkmanifest";
 
 std::string early_chunk_path(const std::string& path, int index) { return fmt::format("{}.chunk{:02}", path, index); }
 
@@ -56,6 +58,21 @@ void remove_if_present(const std::string& path) {
 }  // namespace
 
 std::string chunk_manifest_path(const std::string& path) { return path + std::string(kChunkManifestSuffix); }
+
+std::string without_manifest_suffix(const std::string& path) {
+  return path.ends_with(kChunkManifestSuffix) ? path.substr(0, path.size() - kChunkManifestSuffix.size()) : path;
+}
+
+bool names_same_file(const std::string& a, const std::string& b) {
+  const auto same_with = [&](std::string_view suffix) {
+    struct stat first {};
+    struct stat second {};
+    return stat(without_manifest_suffix(a).append(suffix).c_str(), &first) == 0 &&
+           stat(without_manifest_suffix(b).append(suffix).c_str(), &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+  };
+  return same_with("") || same_with(kChunkManifestSuffix) || same_with(early_chunk_path("", 0));
+}
 
 std::string chunk_path(const std::string& path, int index, int count) {
   return fmt::format("{}.chunk{:02}of{:02}", path, index + 1, count);

@@ -4,15 +4,19 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace modelc {
 
 constexpr int64_t kChunkBytes = int64_t{45} << 20;
-constexpr std::string_view kChunkManifestSuffix = ".chunkmanifest";
 
 std::string chunk_manifest_path(const std::string& path);
+
+// P for P.chunkmanifest, and any other path as it is.
+std::string without_manifest_suffix(const std::string& path);
+
+// Whether both lead to one existing file, whole or chunked, by whatever links.
+bool names_same_file(const std::string& a, const std::string& b);
 
 // `index` counts from 0.
 std::string chunk_path(const std::string& path, int index, int count);

@@ -25,8 +25,7 @@ std::optional<std::string> diagnose_part(const Descriptor& descriptor, int64_t s
 
 }  // namespace
 
-InputFile::InputFile(const std::string& path)
-    : path_(path.ends_with(kChunkManifestSuffix) ? path.substr(0, path.size() - kChunkManifestSuffix.size()) : path) {
+InputFile::InputFile(const std::string& path) : path_(without_manifest_suffix(path)) {
   std::string empty_chunk;
   for (const std::string& part : content_paths(path_)) {
     // Without O_NONBLOCK, opening a named pipe would wait for a writer.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/chunks.h"
 #include "cli/conversion.h"
 #include "cli/npz_reader.h"
 #include "cli/npz_writer.h"
@@ -139,6 +140,9 @@ class RecordedSteps {
 }  // namespace
 
 void run_command(const RunOptions& options) {
+  for (const std::string& source : {options.model.artifact, options.inputs}) {
+    if (names_same_file(source, options.outputs)) fail("{}: the outputs would replace {}", options.outputs, source);
+  }
   NpzWriter writer(options.outputs);
   const ModelHandle model = open_model(options.model);
   RecordedSteps steps(options.inputs, *model, chosen_camera(options.model, *model));

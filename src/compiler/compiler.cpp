@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <filesystem>
 
 #include "artifact/writer.h"
 #include "base/chunks.h"
@@ -35,23 +34,11 @@ Sources read_sources(const Options& options) {
   return sources;
 }
 
-std::string without_manifest_suffix(const std::string& path) {
-  return path.ends_with(kChunkManifestSuffix) ? path.substr(0, path.size() - kChunkManifestSuffix.size()) : path;
-}
-
-bool names_same_file(const std::string& a, const std::string& b) {
-  std::error_code ignored;
-  return std::filesystem::equivalent(a, b, ignored) ||
-         std::filesystem::equivalent(chunk_manifest_path(a), chunk_manifest_path(b), ignored);
-}
-
 void check_output_is_no_model(const Options& options) {
   const std::string output = without_manifest_suffix(options.output);
   // `modelc compile *.onnx` would otherwise replace the second model with the first one's artifact.
   const bool looks_like_one = output.ends_with(".onnx") && names_same_file(output, output);
-  const auto is_the_output = [&](const auto& model) {
-    return names_same_file(without_manifest_suffix(model.second), output);
-  };
+  const auto is_the_output = [&](const auto& model) { return names_same_file(model.second, output); };
   if (looks_like_one || std::ranges::any_of(options.models, is_the_output)) {
     fail("{}: the artifact would replace this model; give it a name of its own", options.output);
   }

@@ -53,6 +53,15 @@ TEST_F(InputFileTest, TakesAManifestWithCrlfOrByItsOwnName) {
   EXPECT_EQ(content_of(path + ".chunkmanifest"), whole);
 }
 
+TEST_F(InputFileTest, KnowsAChunkedFileByAnyOfItsNames) {
+  EXPECT_FALSE(names_same_file(path, path));
+  write_chunks({10, 5});
+  EXPECT_TRUE(names_same_file(path + ".chunkmanifest", directory.file("./m")));
+  EXPECT_FALSE(names_same_file(path, directory.write("n", "other")));
+  directory.write("e.chunk00", "early");
+  EXPECT_TRUE(names_same_file(directory.file("e"), directory.file("./e")));
+}
+
 TEST_F(InputFileTest, PrefersChunksToAWholeFile) {
   directory.write("m", "stale");
   const std::string whole = write_chunks({10, 5});

@@ -117,6 +117,14 @@ TEST_F(RunCommandTest, RefusesADamagedFile) {
   EXPECT_THAT(failure(), Says("'frame'", "damaged", "CRC"));
 }
 
+TEST_F(RunCommandTest, NeverReplacesWhatItReads) {
+  write_npz(options.inputs, arrays);
+  for (const char* name : {"./in.npz", "./toy.mdlc"}) {
+    options.outputs = directory.file(name);
+    EXPECT_THAT([&] { run_command(options); }, FailsWith(name, "would replace"));
+  }
+}
+
 TEST_F(RunCommandTest, AFullDiskLeavesTheOldOutput) {
   constexpr size_t kSteps = 10000;
   const auto shape = [&](const char* rest) { return fmt::format("({}, {})", kSteps, rest); };
