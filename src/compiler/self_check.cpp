@@ -30,9 +30,11 @@ void check_same_bits(const ir::Buffers& first, const ir::Buffers& second, std::s
 
 void check_outputs_change(const artifact::Interface& interface, const ir::Buffers& first, const ir::Buffers& second) {
   for (const artifact::Port& port : interface.outputs) {
-    if (same_bits(first.at(port.buffer), second.at(port.buffer))) {
-      fail("the self-check failed: the model's output {} does not change with its inputs", quote(port.name));
-    }
+    const Tensor& output = first.at(port.buffer);
+    if (!same_bits(output, second.at(port.buffer))) continue;
+    const bool is_stuck_on_nan = output.elements() > 0 && std::isnan(output.double_at(0));
+    fail("the self-check failed: the model's output {} {}", quote(port.name),
+         is_stuck_on_nan ? "is NaN, whatever its inputs" : "does not change with its inputs");
   }
 }
 
