@@ -1,0 +1,54 @@
+"""The demo, the accuracy table and the benchmarks still run, on tiny models. No time is judged."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import model_sets
+import small_models
+
+pytestmark = pytest.mark.cpu_only
+ROOT = Path(__file__).parents[2]
+
+
+def call(modelc, script, *arguments):
+    command = [sys.executable, ROOT / script, "--modelc", modelc.binary, *arguments]
+    command.append(f"--compile-flags={shlex.join(modelc.compile_flags)}")
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT / "tools")})
+
+
+def test_demo_on_a_folder_of_chunked_models(modelc, tmp_path):
+    path = model_sets.stand_ins(tmp_path, "driving_supercombo", tiny=True).files["supercombo"]
+    data = path.read_bytes()
+    small_models.write_chunks(path, [data[:1000], data[1000:], b""])
+    result = call(modelc, "tools/demo.py", "--models", tmp_path, "--output", tmp_path / "out", "--steps", "2")
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"latency +[\d.]+ ms", result.stdout)
+    assert 0 < float(re.search(r"error +(\S+)", result.stdout)[1]) <= 5e-4
+
+
+def test_demo_says_what_is_wrong_with_a_folder(modelc, tmp_path):
+    arguments = ["tools/demo.py", "--models", tmp_path, "--output", tmp_path / "out"]
+    result = call(modelc, *arguments)
+    assert result.returncode == 1 and "driving_supercombo.onnx" in result.stderr
+    (tmp_path / "driving_supercombo.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
+    result = call(modelc, *arguments)
+    assert result.returncode == 1 and "git lfs pull" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_accuracy_fails_above_its_tolerance(modelc, tiny):
+    folder = tiny("dmonitoring_model").files["dm"].parent
+    flags = ["--folder", folder, "--models", "dmonitoring_model", "--steps", "2", "--tolerance", "1e-12"]
+    result = call(modelc, "tools/accuracy.py", *flags)
+    assert (result.returncode, result.stdout.count("| dmonitoring_model |")) == (1, 2), result.stderr
+
+
+def test_side_by_side_prints_a_ratio(modelc, tmp_path):
+    flags = ["--peers", "onnxruntime", "--threads", "1", "--rounds", "2", "--seconds", "0.01"]
+    result = call(modelc, "bench/side_by_side.py", "--models", small_models.dense(tmp_path / "dense.onnx", 64), *flags)
+    assert re.search(r"\| dense \| 1 \| [\d.]+ \| [\d.]+ \([\d.]+x\) \| \*\*[\d.]+x", result.stdout), result.stderr
