@@ -1,27 +1,90 @@
-# `make` only builds. Every other target first installs what it needs (tools/setup.sh).
+# `make` only builds. Every other target first installs what it needs, with tools/setup.sh. See docs/testing.md.
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 CMAKE_FLAGS ?=
 ARGS ?=
 
 export PATH := $(PATH):$(CURDIR)/.venv/bin
-PYTHON := .venv/bin/python
+PYTHON := PYTHONPATH=tools .venv/bin/python
+CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error --test-dir
+CXX_FILES = $(shell find src include tests examples -name '*.cpp' -o -name '*.h' -o -name '*.c')
+# A new build folder has one translation unit a layer, so that headers are read a dozen times and not hundreds.
+NEW_FOLDER := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 $$(command -v ninja >/dev/null && echo -G Ninja)
+CLANG := -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
+ASAN := -DMODELC_SANITIZE=address,undefined
 
+# $(call configure,FOLDER,CMAKE OPTIONS)
+configure = @cmake -B $(1) $(if $(wildcard $(1)/CMakeCache.txt),,$(NEW_FOLDER)) --log-level=WARNING $(2) $(CMAKE_FLAGS)
 # $(call build,FOLDER,CMAKE OPTIONS,TARGETS)
-define build
-cmake -B $(1) $$([ ! -f $(1)/CMakeCache.txt ] && command -v ninja >/dev/null && echo -G Ninja) --log-level=WARNING $(2) $(CMAKE_FLAGS)
-cmake --build $(1) -j $(JOBS) $(if $(3),--target $(3))
-endef
+build = $(call configure,$(1),$(2)) && cmake --build $(1) -j $(JOBS) $(if $(3),--target $(3))
 
-.PHONY: all test clean
+.PHONY: all ready demo test accuracy bench costs node-tests random-graphs sanitize tsan aarch64 fuzz lint format clean
+.NOTPARALLEL:
 
 all:
-	$(call build,build)
+	$(call build,build,,modelc modelc_shared)
+
+ready:
+	@tools/setup.sh demo
+	$(call build,build,,modelc modelc_shared)
+
+demo: ready
+	$(PYTHON) tools/demo.py $(if $(MODELS),--models "$(patsubst ~/%,$(HOME)/%,$(MODELS))") $(ARGS)
 
 test:
 	@tools/setup.sh demo test
 	$(call build,build,-DMODELC_TESTS=ON)
-	ctest --test-dir build -j $(JOBS) --output-on-failure
-	$(PYTHON) -m pytest -q -n $(JOBS) $(ARGS)
+	$(CTEST) build
+	$(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile $(ARGS)
+
+accuracy: ready
+	$(PYTHON) tools/accuracy.py $(ARGS)
+
+bench: ready
+	@tools/setup.sh bench
+	$(PYTHON) bench/side_by_side.py $(ARGS)
+
+costs: ready
+	@tools/setup.sh bench
+	$(PYTHON) bench/costs.py $(ARGS)
+
+node-tests: ready
+	$(PYTHON) tools/node_tests.py --modelc build/modelc --jobs $(JOBS) $(or $(ARGS),--write-table docs/operators.md)
+
+random-graphs: ready
+	$(PYTHON) tools/random_graphs.py --modelc build/modelc --jobs $(JOBS) --count 2000 $(ARGS)
+
+sanitize:
+	@tools/setup.sh demo test
+	$(call build,build-asan,-DCMAKE_BUILD_TYPE=None -DMODELC_TESTS=ON $(ASAN),unit_tests)
+	$(CTEST) build-asan
+
+tsan:
+	@tools/setup.sh demo test
+	$(call build,build-tsan,-DCMAKE_BUILD_TYPE=None -DMODELC_TESTS=ON -DMODELC_SANITIZE=thread,base_test runtime_test)
+	$(CTEST) build-tsan -R '^(base|runtime)$$'
+
+aarch64:
+	@tools/setup.sh demo cross
+	$(call build,build-aarch64,--toolchain cmake/aarch64.cmake -DMODELC_RUNTIME_ONLY=ON)
+
+fuzz:
+	@tools/setup.sh demo fuzz
+	$(call build,build-fuzz,$(CLANG) -DMODELC_FUZZERS=ON $(ASAN),fuzzers)
+	$(PYTHON) tools/fuzz.py --jobs $(JOBS) $(ARGS)
+
+lint:
+	@tools/setup.sh demo test lint
+	.venv/bin/ruff format --check --quiet
+	.venv/bin/ruff check --quiet
+	.venv/bin/mypy
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	$(call configure,build-lint,$(CLANG) -DMODELC_TESTS=ON -DMODELC_FUZZERS=ON -DMODELC_WERROR=ON)
+	run-clang-tidy -p build-lint -j $(JOBS) -quiet -extra-arg=-fno-caret-diagnostics
+
+format:
+	@tools/setup.sh lint
+	.venv/bin/ruff format --quiet
+	@clang-format -i $(CXX_FILES)
 
 clean:
 	rm -rf build build-*
