@@ -143,7 +143,8 @@ def test_impossible_graph(refuses, tmp_path, text, cause):
 
 def test_every_missing_operator_is_listed_with_a_node(refuses, tmp_path):
     text = """(float[2] x) => (float[2] y) {
-        [first_node] a = custom.Shimmer(x)  b = Relu(a)  [second_node] c = TfIdfVectorizer(b)  [third_node] y = custom.Glow(c)
+        [first_node] a = custom.Shimmer(x)  b = Relu(a)
+        [second_node] c = TfIdfVectorizer(b)  [third_node] y = custom.Glow(c)
     }"""
     path = small_models.from_text(tmp_path / "model.onnx", text)
     refuses(path, path, "Shimmer", "first_node", "TfIdfVectorizer", "second_node", "Glow", "third_node")
