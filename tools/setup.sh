@@ -12,7 +12,7 @@ for group in "$@"; do
       system+=(g++ make cmake ninja-build libprotozero-dev libcli11-dev nlohmann-json3-dev libfmt-dev libxxhash-dev libzip-dev)
       python+=('numpy>=1.26' 'onnx>=1.17' 'onnxruntime>=1.20') ;;
     test)
-      system+=(libgtest-dev libgmock-dev)
+      system+=(libgtest-dev libgmock-dev pkg-config)
       python+=('pytest>=8' pytest-xdist pillow) ;;
     bench)
       # tinygrad builds its CPU kernels with clang, or with LLVM 16 to 21.
