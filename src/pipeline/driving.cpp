@@ -132,8 +132,8 @@ void assemble_supercombo(Assembler& assembler, const onnx::Network& network, con
   feed_features(assembler, *features, features->type.shape[1] * skip, newest, feeds);
   const ir::Value output = add_with_output(assembler, Role::Supercombo, network, feeds);
   assembler.write(Assembler::input_buffer(previous), hidden_state_of(assembler.builder(), output, hidden));
-  std::ranges::stable_partition(assembler.interface().inputs,
-                                [](const artifact::Port& port) { return !port.optional; });
+  std::vector<artifact::Port>& ports = assembler.interface().inputs;
+  std::stable_partition(ports.begin(), ports.end(), [](const artifact::Port& port) { return !port.optional; });
 }
 
 void assemble_split(Assembler& assembler, const Networks& networks, const Options& options) {
