@@ -1,7 +1,7 @@
 // Runs the artifacts that `modelc compile` writes. docs/c-api.md is the guide.
 //
 // A model may be used from any thread, but by one at a time; different models are independent. The library keeps no
-// pointer that it is given, and a call that succeeds on an open model allocates nothing, modelc_verify() excepted.
+// pointer that it is given, registered memory excepted, and warps, policies and steps that succeed allocate nothing.
 #ifndef MODELC_MODELC_H_
 #define MODELC_MODELC_H_
 
@@ -34,6 +34,9 @@ typedef struct modelc_model modelc_model;
 typedef struct modelc_options {
   size_t struct_size;
   int32_t threads;  // the caller's included; 0 follows the affinity mask and the cgroup's quota
+  // A GPU's number in `modelc devices`, or part of its name. NULL keeps what the artifact was compiled with.
+  const char* device;
+  const char* warp_device;
 } modelc_options;
 
 // Opens an artifact, whole or chunked, and checks all of it before any of its code runs. `options` may be NULL.
@@ -103,6 +106,7 @@ typedef struct modelc_frame {
   int32_t stride;     // with stride and uv_offset both 0, `bytes` tells a packed frame from openpilot's layout
   int32_t uv_offset;  // where the chroma plane starts
   float matrix[9];    // row-major, from a model pixel to a camera pixel; any values are safe
+  int32_t on_gpu;     // not 0 if `data` is a CUDA device pointer, whose writers have finished
 } modelc_frame;
 
 // `bytes` must equal that of the modelc_tensor_info. NULL `data` leaves out an optional input, or skips an output.
@@ -128,6 +132,11 @@ modelc_status modelc_policy(modelc_model* model, const modelc_input* inputs, siz
 // Copies out the latest warped images, or supplies them in place of a modelc_warp().
 modelc_status modelc_read_warped(modelc_model* model, void* data, size_t bytes);
 modelc_status modelc_supply_warped(modelc_model* model, const void* data, size_t bytes);
+
+// Says that frames will come from this host memory, such as a camera's ring of buffers, so that a GPU can read them
+// in place. It must stay mapped until it is unregistered or the model is closed. Results do not depend on it.
+modelc_status modelc_register_memory(modelc_model* model, const void* data, size_t bytes);
+modelc_status modelc_unregister_memory(modelc_model* model, const void* data);
 
 // Returns all history, state and warped images to zero.
 modelc_status modelc_reset(modelc_model* model);

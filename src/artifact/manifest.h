@@ -100,6 +100,7 @@ struct Argument {
 // One kernel call, made of tasks that may run in any order on any threads. On the CPU, `symbol` is
 //   void kernel(void* const* arguments, int32_t first_task, int32_t end_task, void* scratch);
 // where `scratch` is the calling thread's own and holds nothing between calls.
+// On a GPU a task is a block (a work-group) of `threads` threads, and `symbol` takes the arguments in order.
 struct Launch {
   std::string symbol;
   std::vector<Argument> arguments;
@@ -110,6 +111,10 @@ struct Launch {
   std::vector<std::string> source_nodes;
   int64_t flops = 0;
   int64_t bytes = 0;
+
+  // For GPUs.
+  int32_t threads = 1;
+  int32_t shared_bytes = 0;  // of each block, beyond what the kernel declares
 };
 
 struct Stage {
@@ -123,6 +128,7 @@ struct Stage {
   int64_t arena_bytes = 0;    // holds nothing between runs of the stage
   int64_t scratch_bytes = 0;  // for each thread
   std::vector<Launch> launches;
+  std::string device{};  // which of the target's devices: its number or part of its name; empty leaves it to the target
 };
 
 struct SourceFile {

@@ -92,6 +92,8 @@ void visit_fields(Launch& launch, auto&& field) {
   field("source_nodes", launch.source_nodes);
   field("flops", launch.flops);
   field("bytes", launch.bytes);
+  field("threads", launch.threads);
+  field("shared_bytes", launch.shared_bytes);
 }
 
 void visit_fields(Stage& stage, auto&& field) {
@@ -105,6 +107,7 @@ void visit_fields(Stage& stage, auto&& field) {
   field("arena_bytes", stage.arena_bytes);
   field("scratch_bytes", stage.scratch_bytes);
   field("launches", stage.launches);
+  field("device", stage.device);
 }
 
 void visit_fields(SourceFile& source, auto&& field) {

@@ -29,7 +29,10 @@ class PacedSteps {
         data_(runtime::made_up_step(model.model.manifest(), camera_, 0)),
         period_(std::chrono::duration_cast<BenchClock::duration>(
             std::chrono::duration<double>(options.rate_hz > 0 ? 1 / options.rate_hz : 0))) {
-    for (const runtime::Frame& frame : data_.frames) frames_.push_back(to_c_frame(frame));
+    for (const runtime::Frame& frame : data_.frames) {
+      frames_.push_back(to_c_frame(frame));
+      expect_ok(modelc_register_memory(&model, frame.pixels.data(), frame.pixels.size()), path_);
+    }
     for (const std::optional<Tensor>& input : data_.inputs) {
       inputs_.push_back(input ? modelc_input{input->bytes().data(), input->bytes().size()} : modelc_input{});
     }
@@ -37,6 +40,12 @@ class PacedSteps {
       const modelc_tensor_info& info = *modelc_output_info(&model, i);
       outputs_.push_back({results_.emplace_back(type_of(info)).mutable_data(), info.bytes});
     }
+  }
+
+  PacedSteps(const PacedSteps&) = delete;
+  PacedSteps& operator=(const PacedSteps&) = delete;
+  ~PacedSteps() {
+    for (const modelc_frame& frame : frames_) modelc_unregister_memory(&model_, frame.data);
   }
 
   // Waits until a step is due, and gives its time in ms.
@@ -92,6 +101,20 @@ std::vector<KernelTime> time_kernels(runtime::Model& model, PacedSteps& steps, i
   return kernels;
 }
 
+StepTimes time_networks(runtime::Model& model, int count) {
+  std::vector<double> times(static_cast<size_t>(count));
+  for (double& time : times) {
+    const BenchClock::time_point start = BenchClock::now();
+    model.run_networks();
+    time = ms_since(start);
+  }
+  return summarize_times(std::move(times));
+}
+
+bool uses_gpu(const artifact::Manifest& manifest) {
+  return std::ranges::any_of(manifest.stages, [](const artifact::Stage& stage) { return stage.target != "cpu"; });
+}
+
 }  // namespace
 
 StepTimes summarize_times(std::vector<double> times) {
@@ -116,10 +139,18 @@ BenchResult bench(const BenchOptions& options) {
   for (int i = 0; i < kWarmUpSteps; ++i) steps.next();
 
   std::vector<double> times(static_cast<size_t>(options.steps));
+  std::vector<double> enqueue_times(times.size());
   const std::clock_t cpu_start = std::clock();
-  for (double& time : times) time = steps.next();
+  for (size_t i = 0; i < times.size(); ++i) {
+    times[i] = steps.next();
+    enqueue_times[i] = 1e3 * model->model.enqueue_seconds();
+  }
   result.cpu_ms = 1e3 * static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC / options.steps;
   result.step_ms = summarize_times(std::move(times));
+  if (uses_gpu(model->model.manifest())) {
+    result.enqueue_ms = summarize_times(std::move(enqueue_times));
+    result.network_ms = time_networks(model->model, options.steps);
+  }
 
   if (options.profile) {
     std::vector<KernelTime> kernels = time_kernels(model->model, steps, std::min(options.steps, kMostProfiledSteps));

@@ -45,6 +45,9 @@ struct BenchResult {
   double first_step_ms = 0;
   StepTimes step_ms;
   double cpu_ms = 0;  // of all threads, for each step and the pause after it
+  // Only if a stage is on a GPU.
+  std::optional<StepTimes> network_ms;
+  std::optional<StepTimes> enqueue_ms;
   std::optional<Profile> profile;
 };
 

@@ -38,6 +38,12 @@ std::string profile_text(const Profile& profile) {
   return text + fmt::format(" all {}\n", figures(total));
 }
 
+std::string gpu_text(const BenchResult& result) {
+  if (!result.network_ms || !result.enqueue_ms) return "";
+  return fmt::format("networks    p50 {:.3f} ms\nenqueue     p50 {:.3f} ms\n", result.network_ms->p50,
+                     result.enqueue_ms->p50);
+}
+
 // A nanosecond, for a time in ms.
 double six_places(double value) { return std::round(value * 1e6) / 1e6; }
 
@@ -63,9 +69,9 @@ std::string bench_text(const BenchResult& result) {
   const StepTimes& step = result.step_ms;
   return fmt::format(
       "steps       {}\nthreads     {}\nkernels     {}\nload        {:.3f} ms\nfirst step  {:.3f} ms\n"
-      "step        p50 {:.3f} ms, p99 {:.3f} ms, min {:.3f} ms, max {:.3f} ms\nCPU time    {:.3f} ms a step\n{}",
+      "step        p50 {:.3f} ms, p99 {:.3f} ms, min {:.3f} ms, max {:.3f} ms\nCPU time    {:.3f} ms a step\n{}{}",
       result.steps, result.threads, result.kernels, result.load_ms, result.first_step_ms, step.p50, step.p99, step.min,
-      step.max, result.cpu_ms, result.profile ? profile_text(*result.profile) : "");
+      step.max, result.cpu_ms, gpu_text(result), result.profile ? profile_text(*result.profile) : "");
 }
 
 std::string bench_json(const BenchResult& result) {
@@ -81,6 +87,8 @@ std::string bench_json(const BenchResult& result) {
                                  {"kernels", result.kernels},
                                  {"steps", result.steps},
                                  {"threads", result.threads}};
+  if (result.network_ms) json["network_ms"] = {{"p50", six_places(result.network_ms->p50)}};
+  if (result.enqueue_ms) json["enqueue_ms"] = {{"p50", six_places(result.enqueue_ms->p50)}};
   if (result.profile) json["profile"] = profile_json(*result.profile);
   return json.dump() + "\n";
 }

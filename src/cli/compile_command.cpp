@@ -118,6 +118,19 @@ void add_target_flags(CLI::App& command, compiler::Options& options) {
   command.add_option("--cc", options.c_compiler, "The C compiler that builds the kernels")
       ->type_name("PROGRAM")
       ->group(group);
+  command.add_option("--device", options.device, "The GPU: its number or part of its name")
+      ->type_name("GPU")
+      ->group(group);
+  command.add_option("--warp-device", options.warp_device, "The GPU that warps")->type_name("GPU")->group(group);
+  command.add_option("--cuda-arch", options.cuda_arch, "sm_72, sm_87, sm_89, sm_90 ...: compiles without that GPU")
+      ->type_name("NAME")
+      ->group(group);
+  command.add_flag("--tune", options.tune, "Time tile choices on the GPU, and save the best in the tuning file")
+      ->group(group);
+  command
+      .add_option("--tuning-file", options.tuning_file, "Used if it exists (default: the artifact's name + .tuning)")
+      ->type_name("FILE")
+      ->group(group);
 }
 
 void add_result_flags(CLI::App& command, compiler::Options& options) {

@@ -23,6 +23,12 @@ void print_result(const std::string& text) {
   }
 }
 
+void add_device_options(CLI::App& command, ModelOptions& options) {
+  command.add_option("--device", options.device, "The GPU: its number or part of its name (default: as compiled)")
+      ->option_text("GPU");
+  command.add_option("--warp-device", options.warp_device, "The GPU that warps")->option_text("GPU");
+}
+
 void add_model_options(CLI::App& command, ModelOptions& options) {
   command.add_option("artifact", options.artifact, "A file from `modelc compile`, whole or chunked")->required();
   const auto set_camera = [&options](const std::string& text) {
@@ -37,6 +43,7 @@ void add_model_options(CLI::App& command, ModelOptions& options) {
   command.add_option("--threads", options.threads, "Threads to run on (default: the cores available)")
       ->check(CLI::Range(1, runtime::kMostThreads))
       ->option_text("N");
+  add_device_options(command, options);
 }
 
 void add_run_command(CLI::App& app) {
@@ -79,6 +86,7 @@ void add_verify_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("verify", "Check an artifact's bytes and repeat its self-test here");
   const auto options = std::make_shared<ModelOptions>();
   command.add_option("artifact", options->artifact, "A file from `modelc compile`, whole or chunked")->required();
+  add_device_options(command, *options);
   command.callback([options] {
     expect_ok(modelc_verify(open_model(*options).get()), options->artifact);
     print_result(fmt::format("{}: the checksums match and the self-test passed\n", options->artifact));

@@ -13,6 +13,8 @@ struct ModelOptions {
   std::string artifact;
   int threads = 0;
   std::optional<ImageSize> camera{};  // the artifact's first, if not given
+  std::string device{};
+  std::string warp_device{};
 };
 
 using ModelHandle = std::unique_ptr<modelc_model, void (*)(modelc_model*)>;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "compiler/dump.h"
 #include "compiler/targets.h"
+#include "compiler/tuner.h"
 #include "passes/optimize.h"
 
 namespace modelc::compiler {
@@ -15,10 +16,11 @@ artifact::Manifest build_stages(pipeline::Program program, const Options& option
   program = passes::optimize(std::move(program), [&](std::string_view stage, std::string_view pass,
                                                      const ir::Graph& graph) { dump.graph(stage, pass, graph); });
 
+  codegen::Tuning tuning(tuned_choices(program, options, precision));
   artifact::Manifest manifest{.interface = program.interface, .buffers = program.buffers};
   for (const pipeline::Stage& stage : program.stages) {
     options.report(fmt::format("generating the {} stage", stage.name));
-    codegen::CompiledStage compiled = compile_stage(stage, options, precision);
+    codegen::CompiledStage compiled = compile_stage(stage, options, precision, tuning);
     dump.file(fmt::format("{}{}", stage.name, source_extension(stage, options)), compiled.source);
     options.report(fmt::format("writing the {} stage", stage.name));
     for (const artifact::SectionSource& section : compiled.sections) writer.add_section(section);

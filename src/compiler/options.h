@@ -20,7 +20,13 @@ struct Options {
   std::optional<std::string> warp_target;  // `target` unless given
   std::optional<codegen::Precision> precision;
   std::string cpu = "native";
-  std::string c_compiler;  // empty: the first of the usual ones that is installed
+  std::string c_compiler;   // empty: the first of the usual ones that is installed
+  std::string device;       // as artifact::Stage::device
+  std::string warp_device;  // if empty, `device` when the warp is on the same target
+  std::string cuda_arch;    // "sm_87"; empty: that of the device
+
+  bool tune = false;
+  std::string tuning_file;  // empty: the output's name and ".tuning"
 
   std::optional<int64_t> max_kernels;
   std::optional<double> max_step_ms;

@@ -14,10 +14,17 @@ struct Backend {
   std::string_view target;
   std::string_view source_extension;
   Precision for_float16_files;
-  codegen::CompiledStage (*compile)(const pipeline::Stage&, const Options&, Precision);
+  codegen::CompiledStage (*compile)(const pipeline::Stage&, const Options&, Precision, codegen::Tuning&);
 };
 
-codegen::CompiledStage compile_for_cpu(const pipeline::Stage& stage, const Options& options, Precision precision) {
+std::string device_for(const pipeline::Stage& stage, const Options& options) {
+  if (stage.phase != artifact::Phase::Warp) return options.device;
+  const bool follows = options.warp_device.empty() && options.warp_target.value_or(options.target) == options.target;
+  return follows ? options.device : options.warp_device;
+}
+
+codegen::CompiledStage compile_for_cpu(const pipeline::Stage& stage, const Options& options, Precision precision,
+                                       codegen::Tuning& /*tuning*/) {
   const auto on_progress = [&](int done, int total) {
     options.report(fmt::format("building the {} stage, {} of {}", stage.name, done, total));
   };
@@ -55,8 +62,11 @@ Precision choose_precision(const Options& options, bool files_are_float16) {
                                                       : Precision::Fp32);
 }
 
-codegen::CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options, Precision precision) {
-  return backend_for(stage, options).compile(stage, options, precision);
+codegen::CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options, Precision precision,
+                                     codegen::Tuning& tuning) {
+  codegen::CompiledStage compiled = backend_for(stage, options).compile(stage, options, precision, tuning);
+  if (compiled.stage.target != "cpu") compiled.stage.device = device_for(stage, options);
+  return compiled;
 }
 
 std::string_view source_extension(const pipeline::Stage& stage, const Options& options) {

@@ -1,6 +1,7 @@
 // The one place that knows the backends.
 #pragma once
 
+#include "codegen/tuning.h"
 #include "compiler/options.h"
 
 namespace modelc::compiler {
@@ -12,8 +13,8 @@ void check_targets(const Options& options);
 codegen::Precision choose_precision(const Options& options, bool files_are_float16);
 
 // Compiles an optimised stage for the target that the options give it.
-codegen::CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options,
-                                     codegen::Precision precision);
+codegen::CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options, codegen::Precision precision,
+                                     codegen::Tuning& tuning);
 
 // Of the source that compile_stage() generates: ".c".
 std::string_view source_extension(const pipeline::Stage& stage, const Options& options);

@@ -78,7 +78,7 @@ void evaluate_step(const pipeline::Program& program, const runtime::StepData& st
                    ir::Buffers& buffers, const ir::ResultFilter& filter) {
   for (size_t i = 0; i < step.frames.size(); ++i) {
     const artifact::FramePort& port = program.interface.frames[i];
-    const auto& [pixels, layout, matrix] = step.frames[i];
+    const auto& [pixels, layout, matrix, on_gpu] = step.frames[i];
     buffers[port.pixels_buffer] = step.pixels[i];
     buffers[port.layout_buffer] =
         Tensor::of<int32_t>({DType::I32, {4}}, {layout.width, layout.height, layout.stride, layout.uv_offset});

@@ -72,7 +72,13 @@ Frame convert_frame(const modelc_frame& source) {
     frame.layout = layout_by_length({source.width, source.height}, std::ssize(frame.pixels));
   }
   std::ranges::copy(source.matrix, frame.matrix.begin());
+  frame.on_gpu = source.on_gpu != 0;
   return frame;
+}
+
+Options convert_options(const modelc_options& source) {
+  const auto text = [](const char* given) { return given != nullptr ? given : ""; };
+  return {.threads = source.threads, .device = text(source.device), .warp_device = text(source.warp_device)};
 }
 
 // A wrong count is refused here, before the array is read.
@@ -123,7 +129,7 @@ modelc_status modelc_open(const char* path, const modelc_options* options, model
   const auto open = [&] {
     *non_null(model, "model") = nullptr;
     Options converted;
-    if (options != nullptr) converted.threads = read_growable(options, 0, kFirstOptionsSize, "modelc_options").threads;
+    if (options != nullptr) converted = convert_options(read_growable(options, 0, kFirstOptionsSize, "modelc_options"));
     *model = new modelc_model(artifact::Reader(non_null(path, "path")), converted);
   };
   return status_of(open, MODELC_CANNOT_OPEN);
@@ -190,6 +196,16 @@ modelc_status modelc_supply_warped(modelc_model* model, const void* data, size_t
   return status_of([&] {
     non_null(model, "model")->model.supply_warped({static_cast<const std::byte*>(non_null(data, "data")), bytes});
   });
+}
+
+modelc_status modelc_register_memory(modelc_model* model, const void* data, size_t bytes) {
+  return status_of([&] {
+    non_null(model, "model")->model.register_memory({static_cast<const std::byte*>(non_null(data, "data")), bytes});
+  });
+}
+
+modelc_status modelc_unregister_memory(modelc_model* model, const void* data) {
+  return status_of([&] { non_null(model, "model")->model.unregister_memory(static_cast<const std::byte*>(data)); });
 }
 
 modelc_status modelc_reset(modelc_model* model) {

@@ -1,4 +1,4 @@
-// What a target implements. An executor runs all of an artifact's stages that are for its target.
+// What a target implements. An executor runs all of an artifact's stages that are for its target and device.
 #pragma once
 
 #include <cstddef>
@@ -17,12 +17,20 @@ constexpr int kMostThreads = 1024;
 
 struct Options {
   int threads = 0;  // the caller's included; 0 for available_cores()
+
+  // Each replaces artifact::Stage::device unless it is empty. `device` also moves a warp that was with the networks.
+  std::string device{};
+  std::string warp_device{};
 };
+
+// The device that `options` put one of the manifest's stages on.
+std::string device_for(const artifact::Manifest& manifest, const artifact::Stage& stage, const Options& options);
 
 // An executor's share of an artifact. Here and below, stages and buffers are indices into the manifest.
 struct Assignment {
   std::vector<size_t> stages;
   std::vector<size_t> buffers;  // it keeps its own copy of each
+  std::string device{};         // as artifact::Stage::device
 };
 
 // All that one call does on one executor without a break, known beforehand so that a device can replay it as one graph.
@@ -58,6 +66,15 @@ class Executor {
 
   // Zeroes every buffer, and its host memory.
   virtual void reset() = 0;
+
+  // Says that frames will come from `memory` until it is unregistered, so that a device may read it in place.
+  virtual void register_memory(std::span<const std::byte> /*memory*/) {}
+  virtual void unregister_memory(std::span<const std::byte> /*memory*/) {}
+
+  virtual bool takes_frames_on_gpu() const { return false; }
+
+  // How long the latest run() took to hand its work to a device, before it began to wait.
+  virtual double enqueue_seconds() const { return 0; }
 };
 
 struct Target {

@@ -13,6 +13,7 @@ struct Frame {
   std::span<const std::byte> pixels;
   Nv12Layout layout;
   std::array<float, 9> matrix{};
+  bool on_gpu = false;  // `pixels` is an address on the device that warps
 };
 
 }  // namespace modelc::runtime

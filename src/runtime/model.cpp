@@ -67,6 +67,7 @@ Model::Model(const artifact::Reader& file, const Options& options, const std::ve
   if (options.threads < 0 || options.threads > kMostThreads) {
     refuse("the number of threads must be from 0 to {}, found {}", kMostThreads, options.threads);
   }
+  for (artifact::Stage& stage : manifest_.stages) stage.device = device_for(file.manifest(), stage, options);
   if (const auto obstacle = obstacle_to_running(manifest_, targets)) fail("{}: {}", file.path(), *obstacle);
   schedule_ = std::make_unique<Schedule>(file, options, targets);
 }
@@ -109,6 +110,30 @@ void Model::supply_warped(std::span<const std::byte> source) {
 
 void Model::reset() { schedule_->reset(); }
 
+void Model::register_memory(std::span<const std::byte> memory) {
+  warped_buffer();
+  if (memory.empty()) refuse("the memory to register has no bytes");
+  for (const std::span<const std::byte> other : registered_) {
+    if (std::less()(memory.data(), other.data() + other.size()) &&
+        std::less()(other.data(), memory.data() + memory.size())) {
+      refuse("the memory overlaps memory that is already registered");
+    }
+  }
+  schedule_->warp_executor().register_memory(memory);
+  registered_.push_back(memory);
+}
+
+void Model::unregister_memory(const std::byte* start) {
+  const auto found = std::ranges::find_if(registered_, [&](auto memory) { return memory.data() == start; });
+  if (found == registered_.end()) refuse("no registered memory starts there");
+  schedule_->warp_executor().unregister_memory(*found);
+  registered_.erase(found);
+}
+
+void Model::run_networks() { schedule_->run(Call::Networks); }
+
+double Model::enqueue_seconds() const { return schedule_->enqueue_seconds(); }
+
 void Model::time_launches(std::span<double> seconds) {
   MODELC_ASSERT(seconds.empty() || std::ssize(seconds) == kernel_count(manifest_));
   launch_seconds_ = seconds;
@@ -147,6 +172,9 @@ void Model::check_frames(std::span<const Frame> frames) const {
   for (size_t i = 0; i < frames.size(); ++i) {
     try {
       check_frame(frames[i].layout, std::ssize(frames[i].pixels));
+      if (frames[i].on_gpu && !schedule_->warp_executor().takes_frames_on_gpu()) {
+        fail("it is on a GPU, which only an artifact that warps with CUDA can read");
+      }
     } catch (const Error& error) {
       refuse("{}: {}", quote(interface().frames[i].name), error.what());
     }

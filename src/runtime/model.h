@@ -63,6 +63,16 @@ class Model {
   void supply_warped(std::span<const std::byte> source);
   void reset();
 
+  // Frames that lie in registered memory may be read in place by a GPU. The memory must outlive its registration, which
+  // ends with the model at the latest.
+  void register_memory(std::span<const std::byte> memory);
+  void unregister_memory(const std::byte* start);
+
+  // For benchmarks: the policy phase on the inputs that its device already has, leaving the outputs there; and how long
+  // the latest call took to hand its work to devices.
+  void run_networks();
+  double enqueue_seconds() const;
+
   // While `seconds` is not empty, each step() writes there the time of every launch: kernel_count() of them, by phase
   // and then in the manifest's order.
   void time_launches(std::span<double> seconds);
@@ -85,6 +95,7 @@ class Model {
   artifact::Manifest manifest_;
   std::unique_ptr<Schedule> schedule_;
   std::span<double> launch_seconds_;
+  std::vector<std::span<const std::byte>> registered_;
 };
 
 }  // namespace modelc::runtime

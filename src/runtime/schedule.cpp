@@ -17,13 +17,22 @@ bool add_once(std::vector<size_t>& indices, size_t index) {
 
 }  // namespace
 
+std::string device_for(const artifact::Manifest& manifest, const artifact::Stage& stage, const Options& options) {
+  if (stage.target == "cpu") return "";
+  if (stage.phase == Phase::Warp && !options.warp_device.empty()) return options.warp_device;
+  const artifact::Stage& networks = manifest.stages.back();
+  const bool is_with_networks = stage.target == networks.target && stage.device == networks.device;
+  return is_with_networks && !options.device.empty() ? options.device : stage.device;
+}
+
 Schedule::Schedule(const artifact::Reader& file, const Options& options, const std::vector<Target>& targets) {
   const artifact::Manifest& manifest = file.manifest();
   for (size_t i = 0; i < manifest.buffers.size(); ++i) buffer_indices_[manifest.buffers[i].name] = i;
   find_ports(manifest.interface);
-  assign(manifest);
+  assign(manifest, options);
   plans_ = {plan(manifest, {Phase::Warp, Phase::AfterWarp}), plan(manifest, {Phase::AfterWarp}),
-            plan(manifest, {Phase::Policy}), plan(manifest, {Phase::Warp, Phase::AfterWarp, Phase::Policy})};
+            plan(manifest, {Phase::Policy}), plan(manifest, {Phase::Warp, Phase::AfterWarp, Phase::Policy}),
+            plan_networks(manifest)};
   load(file, options, targets);
 }
 
@@ -43,22 +52,24 @@ void Schedule::find_ports(const artifact::Interface& interface) {
   if (!interface.frames.empty()) ports_.warped = buffer_index(interface.warped_buffer);
 }
 
-void Schedule::assign(const artifact::Manifest& manifest) {
+void Schedule::assign(const artifact::Manifest& manifest, const Options& options) {
   holders_.resize(manifest.buffers.size());
   for (size_t i = 0; i < manifest.stages.size(); ++i) {
-    const size_t unit = unit_for(manifest.stages[i].target);
+    const size_t unit = unit_for(manifest.stages[i].target, device_for(manifest, manifest.stages[i], options));
+    stage_units_.push_back(unit);
     units_[unit].assignment.stages.push_back(i);
     for (const size_t buffer : buffers_of(manifest.stages[i])) hold(unit, buffer);
   }
   // Such as an input that no layer reads.
   for (size_t buffer = 0; buffer < holders_.size(); ++buffer) {
-    if (holders_[buffer].empty()) hold(unit_for("cpu"), buffer);
+    if (holders_[buffer].empty()) hold(unit_for("cpu", ""), buffer);
   }
 }
 
-size_t Schedule::unit_for(const std::string& target) {
-  const auto index = static_cast<size_t>(std::ranges::find(units_, target, &Unit::target) - units_.begin());
-  if (index == units_.size()) units_.push_back({target, {}, {}, nullptr});
+size_t Schedule::unit_for(const std::string& target, const std::string& device) {
+  const auto is_there = [&](const Unit& unit) { return unit.target == target && unit.assignment.device == device; };
+  const auto index = static_cast<size_t>(std::ranges::find_if(units_, is_there) - units_.begin());
+  if (index == units_.size()) units_.push_back({target, {.device = device}, {}, nullptr});
   return index;
 }
 
@@ -99,6 +110,14 @@ std::vector<Schedule::Turn> Schedule::plan(const artifact::Manifest& manifest, s
   return turns;
 }
 
+std::vector<Schedule::Turn> Schedule::plan_networks(const artifact::Manifest& manifest) {
+  std::vector<Turn> turns;
+  for (size_t i = 0; i < manifest.stages.size(); ++i) {
+    if (manifest.stages[i].phase == Phase::Policy) job_of(turn_on(stage_units_[i], turns)).stages.push_back(i);
+  }
+  return turns;
+}
+
 Schedule::Turn& Schedule::turn_on(size_t unit, std::vector<Turn>& turns) {
   if (turns.empty() || turns.back().unit != unit) {
     turns.push_back({unit, units_[unit].jobs.size()});
@@ -108,7 +127,7 @@ Schedule::Turn& Schedule::turn_on(size_t unit, std::vector<Turn>& turns) {
 }
 
 void Schedule::plan_stage(const artifact::Stage& stage, size_t index, std::vector<Turn>& turns) {
-  Turn& turn = turn_on(unit_for(stage.target), turns);
+  Turn& turn = turn_on(stage_units_[index], turns);
   Job& job = job_of(turn);
   job.stages.push_back(index);
   turn.launches += stage.launches.size();
@@ -165,9 +184,11 @@ void Schedule::feed(size_t buffer, std::span<const std::byte> bytes) {
 }
 
 void Schedule::run(Call call, std::span<const Frame> frames, std::span<double> launch_seconds) {
+  enqueue_seconds_ = 0;
   for (const Turn& turn : plans_[static_cast<size_t>(call)]) {
     const size_t timed = launch_seconds.empty() ? 0 : turn.launches;
     units_[turn.unit].executor->run(turn.job, frames, launch_seconds.first(timed));
+    enqueue_seconds_ += units_[turn.unit].executor->enqueue_seconds();
     launch_seconds = launch_seconds.subspan(timed);
     for (const size_t buffer : turn.shared) feed(buffer, host_memory(buffer));
   }

@@ -20,11 +20,12 @@ struct PortBuffers {
   std::optional<size_t> warped;
 };
 
-// Deals an artifact's stages to one executor for each target, and turns each kind of call into a list of their jobs.
-// A buffer belongs to the target of the first stage that names it. Other targets only read it, from copies.
+// Deals an artifact's stages to one executor for each target and device, and turns each kind of call into a list of
+// their jobs. A buffer belongs to the target of the first stage that names it. Other targets only read it, from copies.
 class Schedule {
  public:
-  enum class Call : uint8_t { Warp, SupplyWarped, Policy, Step };
+  // Networks is the policy phase without its transfers.
+  enum class Call : uint8_t { Warp, SupplyWarped, Policy, Step, Networks };
 
   // Every stage's target is among `targets`.
   Schedule(const artifact::Reader& file, const Options& options, const std::vector<Target>& targets);
@@ -44,6 +45,11 @@ class Schedule {
 
   void reset();
 
+  // The one that reads frames. The artifact has some.
+  Executor& warp_executor() const { return *units_[holders_[ports_.layouts.front()].front()].executor; }
+  // Of the latest run(), over all its jobs.
+  double enqueue_seconds() const { return enqueue_seconds_; }
+
  private:
   struct Unit {
     std::string target;
@@ -60,12 +66,13 @@ class Schedule {
   };
 
   void find_ports(const artifact::Interface& interface);
-  void assign(const artifact::Manifest& manifest);
-  size_t unit_for(const std::string& target);
+  void assign(const artifact::Manifest& manifest, const Options& options);
+  size_t unit_for(const std::string& target, const std::string& device);
   void hold(size_t unit, size_t buffer);
   std::vector<size_t> buffers_of(const artifact::Stage& stage) const;
 
   std::vector<Turn> plan(const artifact::Manifest& manifest, std::initializer_list<artifact::Phase> phases);
+  std::vector<Turn> plan_networks(const artifact::Manifest& manifest);
   Turn& turn_on(size_t unit, std::vector<Turn>& turns);
   Job& job_of(const Turn& turn) { return units_[turn.unit].jobs[turn.job]; }
   void plan_stage(const artifact::Stage& stage, size_t index, std::vector<Turn>& turns);
@@ -78,7 +85,9 @@ class Schedule {
   PortBuffers ports_;
   std::vector<Unit> units_;
   std::vector<std::vector<size_t>> holders_;  // for each buffer, the units that have it, its owner first
-  std::array<std::vector<Turn>, 4> plans_;    // by Call
+  std::vector<size_t> stage_units_;           // for each stage
+  std::array<std::vector<Turn>, 5> plans_;    // by Call
+  double enqueue_seconds_ = 0;
 };
 
 }  // namespace modelc::runtime

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "codegen/tuning.h"
+#include "compiler/options.h"
+
+namespace modelc::compiler {
+
+// The choices in the tuning file, if there is one. With `options.tune`, first times every candidate of the optimised
+// program's kernels that the file lacks, and adds the fastest to it.
+codegen::Tuning::Choices tuned_choices(const pipeline::Program& program, const Options& options,
+                                       codegen::Precision precision);
+
+}  // namespace modelc::compiler
