@@ -104,14 +104,20 @@ def test_level_needs_no_more_than_its_oldest_processor_has(modelc, tiny, compile
 
 
 @pytest.fixture(scope="module")
-def on_aarch64(pytestconfig, modelc, tmp_path_factory):
-    """Runs an artifact, and its self-test, on an emulated processor of the kind that openpilot builds for."""
+def aarch64_program(pytestconfig, tmp_path_factory):
+    """The command for run_steps.c, on an emulated processor of the kind that openpilot builds for."""
     folder = pytestconfig.option.aarch64 or pytest.skip("needs --aarch64")
     program = c_program.build(
         "aarch64-linux-gnu-gcc", folder.resolve() / "libmodelc.so", tmp_path_factory.mktemp("arm")
     )
-    command = ["qemu-aarch64", "-cpu", "cortex-a57", "-L", "/usr/aarch64-linux-gnu", program]
-    return lambda artifact, inputs: c_program.run(command, artifact, modelc.inspect(artifact), inputs, CAMERA)[0]
+    return ["qemu-aarch64", "-cpu", "cortex-a57", "-L", "/usr/aarch64-linux-gnu", program]
+
+
+@pytest.fixture
+def on_aarch64(modelc, aarch64_program):
+    return lambda artifact, inputs: c_program.run(aarch64_program, artifact, modelc.inspect(artifact), inputs, CAMERA)[
+        0
+    ]
 
 
 @pytest.mark.parametrize(
@@ -133,6 +139,13 @@ def test_stand_in_on_aarch64(on_aarch64, tiny, compiled, tolerance, name, compil
 def test_warp_and_history_are_exact_on_aarch64(on_aarch64, echo, compiled, flags):
     inputs, want = awkward_drive()
     assert_same_bits(on_aarch64(compiled(echo(WIDE_ECHO), "--cpu", "aarch64", *flags), inputs), want)
+
+
+def test_kept_artifacts_still_verify_on_aarch64(aarch64_program):
+    kept = sorted((Path(__file__).parents[1] / "cli/formats").glob("*/aarch64.mdlc"))
+    assert kept
+    for artifact in kept:
+        subprocess.run([*aarch64_program, artifact, "2", "2", "6", "0"], check=True)
 
 
 def test_aarch64_artifact_is_unchecked_and_refused_here(modelc, echo, compiled):

@@ -79,7 +79,7 @@ class VectorPrinter : public ExpressionPrinter {
       return define(dtype,
                     fmt::format("SHUFFLE({}, {}{})", whole_vector(0), whole_vector(needs_two ? lanes_ : 0), order));
     }
-    const std::string result = declare();
+    std::string result = declare();
     emit(each_lane([&](const Index& lane, const std::string&) {
       return fmt::format("{}[lane] = {};", result,
                          load_element(pointer, address.position.substitute(axis_.variable, lane)));
@@ -106,7 +106,7 @@ class VectorPrinter : public ExpressionPrinter {
       return define(DType::F32, fill(*pattern, {{"a", operands[0]}, {"b", second}, {"c", operands.back()}}));
     }
     for (std::string& operand : operands) operand += "[lane]";
-    const std::string result = declare();
+    std::string result = declare();
     emit(each_lane([&](const Index&, const std::string&) {
       return fmt::format("{}[lane] = {};", result, map_expression(fn, operands, DType::F32, DType::F32));
     }));
