@@ -151,7 +151,7 @@ def resize(m: RandomModel) -> Value:
         return m.op("Upsample" if m.opset < 10 else "Resize", x, scales, mode=m.choice("nearest", "linear"))
     return m.op(
         "Resize",
-        *(x, m.constant([]), scales),
+        *(x, m.constant([]), *m.choice([scales], [m.constant([]), m.ints([*x.shape[:2], m.extent(40), m.extent(40)])])),
         mode=m.choice("nearest", "linear", "cubic"),
         coordinate_transformation_mode=m.choice("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"),
         nearest_mode=m.choice("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
@@ -260,6 +260,14 @@ def recurrent(m: RandomModel) -> Value:
     state = [count, x.shape[1], hidden]
     inputs = [x, *weights, m.weights([count, 2 * width]), lengths, m.input(state)]
     attributes = {"hidden_size": hidden, "direction": direction, "clip": m.choice(None, None, 0.7)}
+    if m.chance(0.3):
+        functions = {
+            "RNN": ["HardSigmoid"],
+            "GRU": ["HardSigmoid", "Softsign"],
+            "LSTM": ["HardSigmoid", "Relu", "Tanh"],
+        }
+        attributes["activations"] = functions[kind] * count
+        attributes |= {"activation_alpha": [0.3, 0.1][:count], "activation_beta": [0.4, 0.6][:count]}
     if kind == "GRU":
         attributes["linear_before_reset"] = m.between(0, 1)
     if kind == "LSTM":

@@ -91,6 +91,33 @@ def integer(m: RandomModel) -> Value:
     return m.op("Mul", m.op("Cast", m.pool[-1], to=TensorProto.FLOAT), m.constant(1 / 64))
 
 
+def quantize(m: RandomModel) -> Value:
+    x, dtype = m.pick(1, 2, 3, 4), m.choice(np.uint8, np.int8)
+    axis = m.choice(None, any_axis(m, x)) if m.opset >= 13 else None
+    shape = [] if axis is None else [x.shape[axis]]
+    grid = m.constant(2.0 ** -m.rng.integers(2, 8, shape)), m.constant(m.rng.integers(0, 100, shape), dtype)
+    steps = m.op("QuantizeLinear", x, *grid, axis=axis)
+    if x.rank == 1 or m.chance():
+        return m.op("DequantizeLinear", steps, *grid, axis=axis)
+    kind, shape = (
+        ("ConvInteger", [m.extent(9), x.shape[1], 2, 2])
+        if x.rank == 4
+        else ("MatMulInteger", [x.shape[-1], m.extent()])
+    )
+    weights, zero = m.constant(m.rng.integers(0, 100, shape), dtype), m.constant(m.between(0, 100), dtype)
+    sums = m.op(kind, steps, weights, zero, zero, pads=[1, 0, 0, 1] if x.rank == 4 else None)
+    return m.op("Mul", m.op("Cast", sums, to=TensorProto.FLOAT), m.constant(2.0**-14))
+
+
+def in_float64(m: RandomModel) -> Value:
+    x = m.op("Cast", m.pick(1, 2, 3), to=TensorProto.DOUBLE)
+    if m.chance():
+        y = m.op("MatMul", x, m.constant(m.rng.standard_normal([x.shape[-1], m.extent()]), np.float64))
+    else:
+        y = m.op(m.choice("Softmax", "Tanh", "Sigmoid", "Exp", "Sin", "ReduceMean"), x)
+    return m.op("Cast", y, to=TensorProto.FLOAT)
+
+
 def reshape(m: RandomModel) -> Value:
     x = m.pick()
     shape, at = list(x.shape) or [1], m.between(0, max(x.rank - 1, 0))
@@ -231,5 +258,5 @@ def einsum(m: RandomModel) -> Value:
 OPERATORS: list[Step] = [
     *[unary, binary] * 4,
     *[reshape, transpose, strided_slice, concat, reduce] * 2,
-    *[select, integer, split, repeat, pad, gather, scatter, along_axis, rearrange, einsum],
+    *[select, integer, quantize, in_float64, split, repeat, pad, gather, scatter, along_axis, rearrange, einsum],
 ]

@@ -42,6 +42,9 @@ Shape replace_axes(Shape shape, int first, int count, const Shape& extents) {
 }  // namespace
 
 void Emitter::check_shape(const Shape& shape) const {
+  // A lowering may use more axes than the model, as a pool does for its taps.
+  if (std::ssize(shape) > int64_t{3} * limits_.rank)
+    fail("a shape has rank {}, and the limit is {}", shape.size(), limits_.rank);
   // An empty tensor is held to the limit too, so that no product of extents can overflow.
   int64_t count = 1;
   for (const int64_t extent : shape) {

@@ -220,7 +220,8 @@ void Importer::refuse_missing_operators() const {
   while (!pending.empty()) {
     const auto [graph, opset] = pending.back();
     pending.pop_back();
-    for (const proto::Node& node : graph->nodes) {
+    for (const proto::Node* needed : order_nodes(*graph)) {
+      const proto::Node& node = *needed;
       for (const proto::Attribute& attribute : node.attributes) {
         if (attribute.graph) pending.emplace_back(attribute.graph.get(), opset);
       }

@@ -17,6 +17,8 @@ std::string truth(const std::string& name, bool value) { return initializer(name
 TEST(Importer, SortsNodesAndSkipsUnusedOnes) {
   const std::string nodes = node("Neg", {"a"}, {"y"}) + node("Unheard", {"x"}, {"unused"}) + node("Relu", {"x"}, {"a"});
   EXPECT_THAT(compute(load(x_to_y(nodes)), {-1, 2}), ElementsAre(0, -2));
+  EXPECT_THAT(refusal(x_to_y(node("Unheard", {"x"}, {"unused"}) + node("Add", {"x"}, {"y"}))),
+              HasSubstr("input 1 is missing"));
 }
 
 TEST(Importer, RefusesBrokenGraphs) {

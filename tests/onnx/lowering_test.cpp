@@ -163,6 +163,9 @@ TEST(Lowering, RefusesWhatImplementationsDisagreeOn) {
   EXPECT_THAT(compute(load(one_node(19, "AveragePool", {1, 1, 3}, overhang)), {1, 3, 5}), ElementsAre(2, 5));
   EXPECT_THAT(refusal(one_node(19, "AveragePool", {1, 1, 3}, overhang + int_attribute("count_include_pad", 1))),
               HasSubstr("count_include_pad"));
+  EXPECT_THAT(refusal(one_node(19, "MaxPool", {1, 1, 3}, overhang + text_attribute("auto_pad", "VALID"))),
+              HasSubstr("VALID"));
+  EXPECT_THAT(refusal(one_node(13, "Squeeze", {1, 3}, "", {ints("a", {0}, {})})), HasSubstr("empty axes"));
   EXPECT_THAT(refusal(one_node(20, "GridSample", {1, 1, 2, 2},
                                text_attribute("mode", "cubic") + text_attribute("padding_mode", "border"),
                                {floats("a", {1, 1, 1, 2}, {0, 0})})),

@@ -55,6 +55,7 @@ void lower_squeeze(Call& call) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const bool is_named = std::find(axes.begin(), axes.end(), axis) != axes.end();
     if (is_named && x.dim(axis) != 1) fail("axis {} of {} is not of extent 1", axis, to_string(x.type()));
+    if (given && given->empty() && x.dim(axis) == 1) fail("runtimes disagree on whether empty axes mean all or none");
     if (!is_named && (given || x.dim(axis) != 1)) shape.push_back(x.dim(axis));
   }
   call.output(x.reshape(shape));
@@ -85,7 +86,9 @@ void lower_transpose(Call& call) {
 
 void lower_expand(Call& call) {
   const Expr x = call.input(0);
-  call.output(x.broadcast(broadcast_shapes(x.shape(), call.input_ints(1))));
+  const Shape shape = call.input_ints(1);
+  call.emitter().check_shape(shape);
+  call.output(x.broadcast(broadcast_shapes(x.shape(), shape)));
 }
 
 void lower_tile(Call& call) {

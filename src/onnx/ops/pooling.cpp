@@ -12,11 +12,12 @@ class Pool {
  public:
   explicit Pool(Call& call) : x_(call.input(0)), input_(spatial_shape(x_)) {
     window_ = read_window(call, call.ints("kernel_shape"), input_);
-    // With auto_pad, the specification's sizes for ceil_mode equal those without it.
-    const std::string_view auto_pad = call.text("auto_pad", "");
-    const bool round_up = call.flag("ceil_mode") && (auto_pad.empty() || auto_pad == "NOTSET");
+    const bool round_up = call.flag("ceil_mode");
     for (size_t i = 0; i < window_.size(); ++i) {
       counts_.push_back(round_up ? count_rounded_up(window_[i], input_[i]) : window_count(window_[i], input_[i]));
+      if (call.text("auto_pad", "") == "VALID" && counts_[i] != window_count(window_[i], input_[i])) {
+        fail("ceil_mode with auto_pad VALID is not supported: the specification and ONNX Runtime disagree on its size");
+      }
     }
   }
 
