@@ -26,7 +26,7 @@ include(cmake/layer.cmake)
 # Each layer may use only those before it.
 modelc_layer(base modelc_fmt Threads::Threads modelc_xxhash)
 modelc_layer(artifact modelc_base modelc_json)
-modelc_layer(runtime modelc_artifact ${CMAKE_DL_LIBS})
+modelc_layer(runtime modelc_artifact modelc_opencl ${CMAKE_DL_LIBS})
 include(cmake/runtime_library.cmake)
 include(cmake/install.cmake)
 if(MODELC_RUNTIME_ONLY)

@@ -21,6 +21,7 @@ endfunction()
 modelc_header_library(json nlohmann/json.hpp nlohmann/json v3.11.3 include)
 modelc_header_library(xxhash xxhash.h Cyan4973/xxHash v0.8.2 .)
 target_compile_definitions(modelc_xxhash INTERFACE XXH_INLINE_ALL=)
+modelc_header_library(opencl CL/cl.h KhronosGroup/OpenCL-Headers v2023.12.14 .)
 
 if(NOT MODELC_FMT_HEADER_ONLY)
   find_package(fmt 8 QUIET)

@@ -9,7 +9,8 @@ system=() python=()
 for group in "$@"; do
   case $group in
     demo)
-      system+=(g++ make cmake ninja-build libprotozero-dev libcli11-dev nlohmann-json3-dev libfmt-dev libxxhash-dev libzip-dev)
+      system+=(g++ make cmake ninja-build libprotozero-dev libcli11-dev nlohmann-json3-dev libfmt-dev libxxhash-dev libzip-dev
+        opencl-c-headers)
       python+=('numpy>=1.26' 'onnx>=1.17' 'onnxruntime>=1.20') ;;
     test)
       system+=(libgtest-dev libgmock-dev pkg-config)

@@ -65,6 +65,8 @@ std::string describe(const Reader& artifact) {
                          {"policy_order", interface.policy_order},
                          {"behavior_version", text_or_null(interface.behavior_version)},
                          {"kernels", kernel_count(manifest)},
+                         {"image_reads", image_read_count(manifest).all},
+                         {"gated_image_reads", image_read_count(manifest).gated},
                          {"checked", manifest.checked},
                          {"bytes", artifact.file_bytes()},
                          {"compiler_version", manifest.provenance.compiler_version},

@@ -20,4 +20,12 @@ int64_t kernel_count(const Manifest& manifest) {
   return count;
 }
 
+ImageReads image_read_count(const Manifest& manifest) {
+  ImageReads reads;
+  for (const Stage& stage : manifest.stages) {
+    for (const Launch& launch : stage.launches) reads += launch.image_reads;
+  }
+  return reads;
+}
+
 }  // namespace modelc::artifact

@@ -91,16 +91,39 @@ enum class Phase : uint8_t {
 
 // A pointer that a kernel is given.
 struct Argument {
-  enum class Space : uint8_t { Buffer, Arena, Weights };
+  enum class Space : uint8_t { Buffer, Arena, Weights, Image };
   Space space = Space::Arena;
   std::string buffer{};  // for Space::Buffer: a Buffer's name or a FramePort's pixels_buffer
-  int64_t offset = 0;    // bytes
+  int64_t offset = 0;    // bytes; for Space::Image, a position in the stage's images
+};
+
+// An OpenCL image of four channels. Unless it holds weights, it holds nothing between runs of its stage.
+struct Image {
+  DType dtype = DType::F32;  // or F16
+  ImageSize size;
+  std::optional<int64_t> contents{};  // where its weights are in the stage's images_section, line after line
+
+  int64_t bytes() const { return int64_t{4} * size.width * size.height * size_of(dtype); }
+  bool operator==(const Image&) const = default;
+};
+
+// Places in a kernel's source that read an image, and those of them that are under a condition.
+struct ImageReads {
+  int64_t all = 0;
+  int64_t gated = 0;
+
+  void operator+=(const ImageReads& more) {
+    all += more.all;
+    gated += more.gated;
+  }
 };
 
 // One kernel call, made of tasks that may run in any order on any threads. On the CPU, `symbol` is
 //   void kernel(void* const* arguments, int32_t first_task, int32_t end_task, void* scratch);
 // where `scratch` is the calling thread's own and holds nothing between calls.
 // On a GPU a task is a block (a work-group) of `threads` threads, and `symbol` takes the arguments in order.
+// In OpenCL it first takes the memory that holds the arena and every buffer, and then the weights. Each argument is an
+// image, a frame's memory and a 32-bit offset into it, or else such an offset into one of the first two.
 struct Launch {
   std::string symbol;
   std::vector<Argument> arguments;
@@ -115,6 +138,7 @@ struct Launch {
   // For GPUs.
   int32_t threads = 1;
   int32_t shared_bytes = 0;  // of each block, beyond what the kernel declares
+  ImageReads image_reads{};
 };
 
 struct Stage {
@@ -129,6 +153,12 @@ struct Stage {
   int64_t scratch_bytes = 0;  // for each thread
   std::vector<Launch> launches;
   std::string device{};  // which of the target's devices: its number or part of its name; empty leaves it to the target
+
+  // For OpenCL, whose code_section is source.
+  std::string binary_section{};
+  std::string binary_driver{};  // the device and driver that built it
+  std::vector<Image> images{};
+  std::string images_section{};
 };
 
 struct SourceFile {
@@ -176,5 +206,8 @@ const Section* find_section(const Manifest& manifest, std::string_view name);
 
 // Launches in one whole step.
 int64_t kernel_count(const Manifest& manifest);
+
+// Summed over those launches.
+ImageReads image_read_count(const Manifest& manifest);
 
 }  // namespace modelc::artifact

@@ -10,8 +10,8 @@ namespace modelc::artifact {
 
 // In the order of each enumeration.
 constexpr std::array<std::string_view, 3> enumerator_names(Phase /*tag*/) { return {"warp", "after_warp", "policy"}; }
-constexpr std::array<std::string_view, 3> enumerator_names(Argument::Space /*tag*/) {
-  return {"buffer", "arena", "weights"};
+constexpr std::array<std::string_view, 4> enumerator_names(Argument::Space /*tag*/) {
+  return {"buffer", "arena", "weights", "image"};
 }
 
 void visit_fields(ImageSize& size, auto&& field) {
@@ -84,6 +84,17 @@ void visit_fields(Argument& argument, auto&& field) {
   field("offset", argument.offset);
 }
 
+void visit_fields(Image& image, auto&& field) {
+  field("dtype", image.dtype);
+  field("size", image.size);
+  field("contents", image.contents);
+}
+
+void visit_fields(ImageReads& reads, auto&& field) {
+  field("all", reads.all);
+  field("gated", reads.gated);
+}
+
 void visit_fields(Launch& launch, auto&& field) {
   field("symbol", launch.symbol);
   field("arguments", launch.arguments);
@@ -94,6 +105,7 @@ void visit_fields(Launch& launch, auto&& field) {
   field("bytes", launch.bytes);
   field("threads", launch.threads);
   field("shared_bytes", launch.shared_bytes);
+  field("image_reads", launch.image_reads);
 }
 
 void visit_fields(Stage& stage, auto&& field) {
@@ -108,6 +120,10 @@ void visit_fields(Stage& stage, auto&& field) {
   field("scratch_bytes", stage.scratch_bytes);
   field("launches", stage.launches);
   field("device", stage.device);
+  field("binary_section", stage.binary_section);
+  field("binary_driver", stage.binary_driver);
+  field("images", stage.images);
+  field("images_section", stage.images_section);
 }
 
 void visit_fields(SourceFile& source, auto&& field) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <span>
 #include <string>
@@ -21,5 +22,15 @@ struct SectionSource {
   std::string name;
   std::vector<SectionPiece> pieces;
 };
+
+// A section that holds a copy of some text or bytes.
+template <typename Bytes>
+SectionSource section_of(std::string name, Bytes bytes) {
+  const auto size = static_cast<int64_t>(std::as_bytes(std::span(bytes)).size());
+  auto copy = [bytes = std::move(bytes)](std::span<std::byte> out) {
+    std::memcpy(out.data(), bytes.data(), out.size());
+  };
+  return {std::move(name), {{0, size, std::move(copy)}}};
+}
 
 }  // namespace modelc::artifact

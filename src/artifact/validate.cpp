@@ -66,7 +66,11 @@ class ManifestValidator {
     }
     if (!stage.launches.empty() || !stage.code_section.empty()) section_bytes(stage.code_section);
     const int64_t weights_bytes = stage.weights_section.empty() ? -1 : section_bytes(stage.weights_section);
+    if (!stage.binary_section.empty()) section_bytes(stage.binary_section);
+    check_images(stage);
     for (const Launch& launch : stage.launches) {
+      const ImageReads reads = launch.image_reads;
+      if (std::max(reads.all, reads.gated) > INT32_MAX) fail("kernel {} reads too many images", quote(launch.symbol));
       for (const Argument& argument : launch.arguments) {
         if (argument.offset > extent_of(argument, stage, weights_bytes)) {
           fail("an argument of kernel {} points outside its memory", quote(launch.symbol));
@@ -114,9 +118,27 @@ class ManifestValidator {
     return section->bytes;
   }
 
+  void check_images(const Stage& stage) const {
+    if (stage.target != "opencl" && !stage.images.empty()) fail("stage {} cannot have images", quote(stage.name));
+    const int64_t available = stage.images_section.empty() ? 0 : section_bytes(stage.images_section);
+    int64_t end = 0;
+    for (const Image& image : stage.images) {
+      const int64_t texels = int64_t{image.size.width} * image.size.height;
+      if ((image.dtype != DType::F16 && image.dtype != DType::F32) || texels == 0 || texels > kMostMemoryBytes) {
+        fail("stage {} has an impossible image", quote(stage.name));
+      }
+      if (!image.contents) continue;
+      if (*image.contents < end || *image.contents > available - image.bytes()) {
+        fail("the weights of an image of stage {} are out of place", quote(stage.name));
+      }
+      end = *image.contents + image.bytes();
+    }
+  }
+
   int64_t extent_of(const Argument& argument, const Stage& stage, int64_t weights_bytes) const {
     if (argument.space == Argument::Space::Arena) return stage.arena_bytes;
     if (argument.space == Argument::Space::Weights) return weights_bytes;
+    if (argument.space == Argument::Space::Image) return std::ssize(stage.images) - 1;
     if (!pixels_.contains(argument.buffer)) return buffer_named(argument.buffer).type.bytes();
     // The caller's frames are gone once the warp returns.
     if (stage.phase != Phase::Warp) fail("stage {} reads a frame outside the warp", quote(stage.name));

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/cpu_features.h"
+#include "cli/devices.h"
 #include "runtime/made_up_step.h"
 
 namespace modelc::cli {
@@ -148,6 +149,7 @@ BenchResult bench(const BenchOptions& options) {
   result.cpu_ms = 1e3 * static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC / options.steps;
   result.step_ms = summarize_times(std::move(times));
   if (uses_gpu(model->model.manifest())) {
+    result.devices = devices_in_use(model->model.manifest());
     result.enqueue_ms = summarize_times(std::move(enqueue_times));
     result.network_ms = time_networks(model->model, options.steps);
   }

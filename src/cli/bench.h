@@ -46,6 +46,7 @@ struct BenchResult {
   StepTimes step_ms;
   double cpu_ms = 0;  // of all threads, for each step and the pause after it
   // Only if a stage is on a GPU.
+  std::vector<std::string> devices{};
   std::optional<StepTimes> network_ms;
   std::optional<StepTimes> enqueue_ms;
   std::optional<Profile> profile;

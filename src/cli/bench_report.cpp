@@ -40,8 +40,10 @@ std::string profile_text(const Profile& profile) {
 
 std::string gpu_text(const BenchResult& result) {
   if (!result.network_ms || !result.enqueue_ms) return "";
-  return fmt::format("networks    p50 {:.3f} ms\nenqueue     p50 {:.3f} ms\n", result.network_ms->p50,
-                     result.enqueue_ms->p50);
+  std::string text = fmt::format("networks    p50 {:.3f} ms\nenqueue     p50 {:.3f} ms\n", result.network_ms->p50,
+                                 result.enqueue_ms->p50);
+  for (const std::string& device : result.devices) text += fmt::format("device      {}\n", device);
+  return text;
 }
 
 // A nanosecond, for a time in ms.
@@ -89,6 +91,7 @@ std::string bench_json(const BenchResult& result) {
                                  {"threads", result.threads}};
   if (result.network_ms) json["network_ms"] = {{"p50", six_places(result.network_ms->p50)}};
   if (result.enqueue_ms) json["enqueue_ms"] = {{"p50", six_places(result.enqueue_ms->p50)}};
+  if (!result.devices.empty()) json["devices"] = result.devices;
   if (result.profile) json["profile"] = profile_json(*result.profile);
   return json.dump() + "\n";
 }

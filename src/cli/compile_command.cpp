@@ -125,6 +125,7 @@ void add_target_flags(CLI::App& command, compiler::Options& options) {
   command.add_option("--cuda-arch", options.cuda_arch, "sm_72, sm_87, sm_89, sm_90 ...: compiles without that GPU")
       ->type_name("NAME")
       ->group(group);
+  command.add_flag("--images", options.images, "On OpenCL, keep activations and weights in images")->group(group);
   command.add_flag("--tune", options.tune, "Time tile choices on the GPU, and save the best in the tuning file")
       ->group(group);
   command
@@ -136,6 +137,14 @@ void add_target_flags(CLI::App& command, compiler::Options& options) {
 void add_result_flags(CLI::App& command, compiler::Options& options) {
   const std::string group = "Result";
   command.add_option("--max-kernels", options.max_kernels, "Fail if a step takes more kernels")
+      ->type_name("N")
+      ->group(group);
+  command.add_option("--max-image-reads", options.max_image_reads, "Fail if its kernels read images in more places")
+      ->check(CLI::NonNegativeNumber)
+      ->type_name("N")
+      ->group(group);
+  command.add_option("--max-gated-image-reads", options.max_gated_image_reads, "The same, for reads under a condition")
+      ->check(CLI::NonNegativeNumber)
       ->type_name("N")
       ->group(group);
   command.add_option("--max-step-ms", options.max_step_ms, "Fail if the fastest of 20 steps takes longer")

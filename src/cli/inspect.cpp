@@ -45,10 +45,14 @@ void list_ports(Listing& listing, const artifact::Manifest& manifest) {
 
 void list_stages(Listing& listing, const artifact::Manifest& manifest) {
   listing.add("kernels", kernel_count(manifest));
+  if (const artifact::ImageReads reads = image_read_count(manifest); reads.all > 0) {
+    listing.add("image reads", fmt::format("{}, of which {} gated", reads.all, reads.gated));
+  }
   for (const artifact::Stage& stage : manifest.stages) {
     std::string needs = stage.architecture;
     for (const std::string& feature : stage.features) needs += " " + feature;
     listing.add("stage", fmt::format("{}: {} on {} ({})", stage.name, stage.launches.size(), stage.target, needs));
+    listing.add("  binary for", stage.binary_driver);
   }
   const std::optional<std::string> obstacle = runtime::obstacle_to_running(manifest);
   listing.add("runs here", obstacle ? "no: " + *obstacle : "yes");

@@ -8,6 +8,7 @@
 #include "base/descriptor.h"
 #include "cli/bench_report.h"
 #include "cli/compile_command.h"
+#include "cli/devices.h"
 #include "cli/inspect.h"
 #include "cli/run_command.h"
 
@@ -93,6 +94,12 @@ void add_verify_command(CLI::App& app) {
   });
 }
 
+void add_devices_command(CLI::App& app) {
+  app.add_subcommand("devices", "List this machine's processor and GPUs")->callback([] {
+    print_result(devices_text());
+  });
+}
+
 int run_command_line(int argc, char** argv) {
   CLI::App app("Compiles openpilot's ONNX models ahead of time, and runs them.", "modelc");
   app.set_version_flag("--version", fmt::format("modelc {}", modelc_version()));
@@ -102,6 +109,7 @@ int run_command_line(int argc, char** argv) {
   add_bench_command(app);
   add_inspect_command(app);
   add_verify_command(app);
+  add_devices_command(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

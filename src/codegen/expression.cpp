@@ -40,6 +40,11 @@ if ($condition) {
 }  // namespace
 
 std::string load_element(const Pointer& pointer, const Index& position) {
+  if (const int64_t width = pointer.image_width; width > 0) {
+    const Index texel = position / 4;
+    return fmt::format("read_texel_lane({}, {}, {}, {})", pointer.name, (texel % width).text(), (texel / width).text(),
+                       (position % 4).text());
+  }
   if (pointer.dtype == DType::F16) return fmt::format("load_half({}, {})", pointer.name, position.text());
   return fmt::format("{}[{}]", pointer.name, position.text());
 }

@@ -5,6 +5,7 @@
 #include "artifact/manifest.h"
 #include "codegen/output_copies.h"
 #include "graph/constants.h"
+#include "graph/views.h"
 
 namespace modelc::codegen {
 namespace {
@@ -32,7 +33,13 @@ struct Use {
   bool repeated = false;  // an element may be needed many times
   int depth = 0;
   int reshapes_of_views = 0;
+  bool is_conv_image = false;
 };
+
+bool keeps_channels_together(const ir::Graph& graph, const ir::Node& view) {
+  const ir::StridedLayout layout = ir::layout_of(*view.as<ir::View>(), graph[view.inputs[0]].type.shape);
+  return view.type.shape.back() == 1 || layout.strides.back() == 1;
+}
 
 class Fuser {
  public:
@@ -113,6 +120,9 @@ class Fuser {
     if (is_anchor(node)) {
       return uses.size() == 1 && use.path == 0 && !kernels_.at(use.root).anchor && takes_epilogue(value, use.root);
     }
+    if (node.is<ir::View>() && options_.stores_conv_image_channels_last && use.is_conv_image) {
+      return keeps_channels_together(graph_, node);
+    }
     if (node.is<ir::Reshape>() || node.is<ir::View>()) return true;
     if (!node.is<ir::Map>()) {
       return uses.size() == 1 || (uses.size() <= kMaxUses && uses.size() * node.inputs.size() <= kMaxInlinedParts);
@@ -133,6 +143,7 @@ class Fuser {
   Use use_of_operand(const ir::Node& node, size_t position, Use use) {
     const ir::Node& operand = graph_[node.inputs[position]];
     ++use.depth;
+    use.is_conv_image = node.is<ir::Conv>() && position == 0;
     if (node.is<ir::Reshape>() && operand.is<ir::View>()) ++use.reshapes_of_views;
     if (is_aligned(graph_, node, node.inputs[position])) return use;
     use.path = ++paths_;

@@ -45,6 +45,8 @@ struct Fusion {
 struct FusionOptions {
   // The target copies a convolution's image into a tile once, so arithmetic on the image can be done on the way.
   bool computes_conv_image_once = false;
+  // The target reads an image's channels in vectors, so an image whose channels lie apart is first stored transposed.
+  bool stores_conv_image_channels_last = false;
 };
 
 // A kernel that writes state reads none, so it can always run after every reader of that state.

@@ -21,6 +21,7 @@ using Level = std::vector<Group>;
 struct Location {
   artifact::Argument argument;
   DType dtype = DType::F32;  // as stored
+  int64_t image_width = 0;   // as in Pointer
 };
 
 struct Schedule {

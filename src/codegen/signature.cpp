@@ -10,8 +10,7 @@ namespace modelc::codegen {
 Pointer Signature::pointer_to(ir::Value value) {
   if (const auto known = pointers_.find(value); known != pointers_.end()) return known->second;
   if (fusion_.stored[value]) {
-    const Location& location = schedule_.locations.at(value);
-    return pointers_[value] = add_parameter(location.argument, location.dtype, value == result_);
+    return pointers_[value] = add_parameter(schedule_.locations.at(value), value == result_);
   }
   const TensorType& type = graph()[value].type;
   const auto fill = [graph = fusion_.graph, value](std::span<std::byte> out) {
@@ -24,11 +23,12 @@ Pointer Signature::pointer_to(ir::Value value) {
 Pointer Signature::packed(ir::Value value, const std::string& layout, DType dtype, int64_t elements,
                           Weights::Fill fill) {
   const std::string key = fmt::format("{} {}", name_of(dtype), layout);
-  return add_parameter(weights_.place(value, key, elements * size_of(dtype), std::move(fill)), dtype, false);
+  return add_parameter({weights_.place(value, key, elements * size_of(dtype), std::move(fill)), dtype}, false);
 }
 
-Pointer Signature::add_parameter(const artifact::Argument& argument, DType dtype, bool written) {
-  parameters_.push_back({{written ? "out" : fmt::format("in{}", parameters_.size()), dtype}, written, argument});
+Pointer Signature::add_parameter(const Location& location, bool written) {
+  const std::string name = written ? "out" : fmt::format("in{}", parameters_.size());
+  parameters_.push_back({{name, location.dtype, location.image_width}, written, location.argument});
   return parameters_.back().pointer;
 }
 

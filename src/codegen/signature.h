@@ -13,6 +13,7 @@ namespace modelc::codegen {
 struct Pointer {
   std::string name;
   DType dtype = DType::F32;  // as stored
+  int64_t image_width = 0;   // if not 0, this is an OpenCL image with lines of so many texels of four elements
 };
 
 struct Parameter {
@@ -43,9 +44,10 @@ class Signature {
 
   std::string fresh_name(std::string_view prefix) { return std::string(prefix) + std::to_string(names_++); }
 
- private:
-  Pointer add_parameter(const artifact::Argument& argument, DType dtype, bool written);
+  // For memory that the target has placed by itself.
+  Pointer add_parameter(const Location& location, bool written);
 
+ private:
   const Fusion& fusion_;
   const Schedule& schedule_;
   Weights& weights_;

@@ -96,6 +96,16 @@ Measurements check_and_measure(pipeline::Program program, const artifact::Reader
   return {runtime::run_self_test_steps(model, test), fastest_step_ms(model, options.max_step_ms.has_value())};
 }
 
+void check_counts(const artifact::Manifest& manifest, const Options& options) {
+  const auto check = [](int64_t count, std::string_view what, std::string_view flag, std::optional<int64_t> most) {
+    if (most && count > *most) fail("a step takes {} {}, and {} is {}", count, what, flag, *most);
+  };
+  const artifact::ImageReads reads = artifact::image_read_count(manifest);
+  check(artifact::kernel_count(manifest), "kernels", "--max-kernels", options.max_kernels);
+  check(reads.all, "image reads", "--max-image-reads", options.max_image_reads);
+  check(reads.gated, "gated image reads", "--max-gated-image-reads", options.max_gated_image_reads);
+}
+
 // Everything after the sources are read. An Error from here is about the output.
 Summary make_artifact(Sources sources, const Options& options, artifact::Writer& writer) {
   const codegen::Precision precision = choose_precision(options, sources.are_float16);
@@ -108,9 +118,7 @@ Summary make_artifact(Sources sources, const Options& options, artifact::Writer&
                   .kernels = artifact::kernel_count(manifest),
                   .unchecked_because = runtime::obstacle_to_running(manifest)};
   for (const artifact::SourceFile& file : sources.files) summary.source_bytes += file.bytes;
-  if (options.max_kernels && summary.kernels > *options.max_kernels) {
-    fail("a step takes {} kernels, and --max-kernels is {}", summary.kernels, *options.max_kernels);
-  }
+  check_counts(manifest, options);
   if (options.max_step_ms && summary.unchecked_because) {
     fail("--max-step-ms cannot be checked on this machine: {}", *summary.unchecked_because);
   }

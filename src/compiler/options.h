@@ -25,10 +25,14 @@ struct Options {
   std::string warp_device;  // if empty, `device` when the warp is on the same target
   std::string cuda_arch;    // "sm_87"; empty: that of the device
 
+  bool images = false;  // on OpenCL, keeps activations and weights in images
+
   bool tune = false;
   std::string tuning_file;  // empty: the output's name and ".tuning"
 
   std::optional<int64_t> max_kernels;
+  std::optional<int64_t> max_image_reads;
+  std::optional<int64_t> max_gated_image_reads;
   std::optional<double> max_step_ms;
 
   std::string output;

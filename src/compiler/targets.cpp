@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "codegen/cpu/backend.h"
+#include "compiler/opencl_stage.h"
 
 namespace modelc::compiler {
 namespace {
@@ -33,7 +34,15 @@ codegen::CompiledStage compile_for_cpu(const pipeline::Stage& stage, const Optio
       {.cpu = options.cpu, .c_compiler = options.c_compiler, .precision = precision, .on_progress = on_progress});
 }
 
-constexpr std::array kBackends{Backend{"cpu", ".c", Precision::Fp32, compile_for_cpu}};
+codegen::CompiledStage compile_for_opencl(const pipeline::Stage& stage, const Options& options, Precision precision,
+                                          codegen::Tuning& tuning) {
+  return compile_opencl_stage(stage, device_for(stage, options), options, precision, tuning);
+}
+
+constexpr std::array kBackends{
+    Backend{"cpu", ".c", Precision::Fp32, compile_for_cpu},
+    Backend{"opencl", ".cl", Precision::Fp16, compile_for_opencl},
+};
 
 const Backend& backend_named(const std::string& target) {
   std::string known;
@@ -55,6 +64,7 @@ const Backend& backend_for(const pipeline::Stage& stage, const Options& options)
 void check_targets(const Options& options) {
   backend_named(options.target);
   if (options.warp_target) backend_named(*options.warp_target);
+  if (options.images && options.target != "opencl") fail("--images applies only to --target opencl");
 }
 
 Precision choose_precision(const Options& options, bool files_are_float16) {

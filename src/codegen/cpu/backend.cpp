@@ -137,14 +137,6 @@ std::vector<std::string> split_into_files(const std::string& header, const std::
   return files;
 }
 
-artifact::SectionSource section_of(std::string name, std::vector<std::byte> bytes) {
-  const int64_t size = std::ssize(bytes);
-  auto copy = [bytes = std::move(bytes)](std::span<std::byte> out) {
-    std::copy(bytes.begin(), bytes.end(), out.begin());
-  };
-  return {std::move(name), {{0, size, std::move(copy)}}};
-}
-
 }  // namespace
 
 CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options) {
@@ -158,7 +150,7 @@ CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options
   compiled.source = header;
   for (const Function& function : printer.functions()) compiled.source += print_definition(function);
   compiled.stage.code_section = stage.name + ".code";
-  compiled.sections.push_back(section_of(
+  compiled.sections.push_back(artifact::section_of(
       compiled.stage.code_section, build_shared_object(split_into_files(header, printer.functions()), isa, options)));
 
   artifact::SectionSource weights = printer.take_weights().section(stage.name + ".weights");

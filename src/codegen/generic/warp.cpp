@@ -34,7 +34,9 @@ const f32 sx = rintf(exact_div(u, w)), sy = rintf(exact_div(v, w));
 
 }  // namespace
 
-GenericKernel warp(const KernelScope& scope) {
+GenericKernel warp(const KernelScope& scope) { return warp(scope, kProject); }
+
+GenericKernel warp(const KernelScope& scope, std::string_view project) {
   const ir::Node& node = scope.anchor();
   const auto name_of_memory = [&](ir::Value value) { return scope.signature.pointer_to(value).name; };
   const bool is_luma = node.as<ir::Warp>()->kind == ir::Warp::Kind::Luma;
@@ -44,7 +46,7 @@ GenericKernel warp(const KernelScope& scope) {
                                                    {"border", ir::Warp::kBorder},
                                                    {"frame", name_of_memory(node.inputs[0])},
                                                    {"layout", name_of_memory(node.inputs[1])},
-                                                   {"project", fill(kProject, {{"m", name_of_memory(node.inputs[2])}})},
+                                                   {"project", fill(project, {{"m", name_of_memory(node.inputs[2])}})},
                                                    {"out", name_of_memory(scope.kernel.root)}})};
 }
 

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "codegen/compiled_stage.h"
+#include "codegen/opencl/options.h"
+#include "codegen/tuning.h"
+#include "pipeline/program.h"
+
+namespace modelc::codegen::opencl {
+
+// Prints a stage as one program in OpenCL C 1.2, and packs its weights. Needs no driver.
+CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options, Tuning& tuning);
+
+}  // namespace modelc::codegen::opencl

@@ -1,0 +1,265 @@
+#include "codegen/opencl/kernels/product.h"
+
+#include <numeric>
+
+#include "base/error.h"
+#include "codegen/opencl/kernels/operands.h"
+#include "codegen/opencl/kernels/tile_sums.h"
+#include "codegen/scalar_functions.h"
+#include "codegen/text.h"
+#include "graph/constants.h"
+
+namespace modelc::codegen::opencl {
+namespace {
+
+// Operands come straight from the caches: staging them in local memory would pass by an Adreno's texture cache. A
+// step takes four of the depth, as a float4 of each row and a 4x4 block of weights for each vector of columns.
+constexpr std::string_view kProductStep = R"(
+float16 blocks[$vectors];
+UNROLL for (idx vector = 0; vector < $vectors; ++vector) {
+  $read_block
+}
+UNROLL for (idx row = 0; row < $rows; ++row) {
+  $clamp_row
+  $read_left
+  UNROLL for (idx vector = 0; vector < $vectors; ++vector) {
+    const float16 b = blocks[vector];
+    const idx part = row * $vectors + vector;
+    sums[part] = sums[part] + a.x * b.s0123 + a.y * b.s4567 + a.z * b.s89ab + a.w * b.scdef;
+  }
+}
+)";
+
+constexpr std::string_view kComputedBlock = R"(
+float4 lines[4];
+UNROLL for (idx line = 0; line < 4; ++line) {
+  const idx depth = min(k * 4 + line, (idx)$last);
+  $read
+  lines[line] = k * 4 + line <= $last ? weights : (float4)(0.0f);
+}
+blocks[vector] = (float16)(lines[0], lines[1], lines[2], lines[3]);
+)";
+
+constexpr std::string_view kEachTap = R"(
+for (idx tap = 0; tap < $taps; ++tap) {
+  $body
+}
+)";
+
+constexpr std::string_view kFinishProduct = R"(
+const idx row = part / $vectors, vector = part % $vectors;
+$skip_row
+$write
+)";
+
+// `batches` products of [rows, taps * depth] and [taps * depth, columns]. A convolution's groups are its batches.
+struct ProductSizes {
+  int64_t batches = 1;
+  int64_t rows = 1;
+  int64_t taps = 1;
+  int64_t depth = 1;
+  int64_t columns = 1;
+
+  int64_t steps() const { return ceil_div(depth, 4); }
+  int64_t vectors() const { return ceil_div(columns, 4); }
+  int64_t tiles(const Tiling& tiling) const {
+    return batches * ceil_div(rows, tiling.rows) * vectors() / tiling.vectors;
+  }
+};
+
+ProductSizes product_sizes(const ir::Graph& graph, const ir::Node& anchor) {
+  const Shape& result = anchor.type.shape;
+  const Shape& right = graph[anchor.inputs[1]].type.shape;
+  const int64_t all_rows = anchor.type.elements() / result.back();
+  if (const auto* conv = anchor.as<ir::Conv>()) {
+    return {conv->groups, all_rows, right[0] * right[1], right[2], right[3] / conv->groups};
+  }
+  // Trailing batch axes that share the right operand count as more rows.
+  size_t batch_axes = right.size() - 2;
+  while (batch_axes > 0 && right[batch_axes - 1] == 1) --batch_axes;
+  const int64_t batches = element_count({result.begin(), result.begin() + static_cast<ptrdiff_t>(batch_axes)});
+  return {batches, all_rows / batches, 1, right[right.size() - 2], right.back()};
+}
+
+class ProductPrinter {
+ public:
+  explicit ProductPrinter(const Context& context)
+      : context_(context),
+        node_(context.anchor()),
+        conv_(node_.as<ir::Conv>()),
+        tiling_(context.tiling),
+        sizes_(product_sizes(context.graph(), node_)),
+        row_tiles_(ceil_div(sizes_.rows, tiling_.rows)),
+        column_tiles_(sizes_.vectors() / tiling_.vectors),
+        batch_(Index::variable("batch", sizes_.batches)),
+        tap_(Index::variable("tap", sizes_.taps)),
+        step_(Index::variable("k", sizes_.steps())),
+        tile_row_(Index::variable("row_tile", row_tiles_) * tiling_.rows + Index::variable("row", tiling_.rows)),
+        is_ragged_(sizes_.rows % tiling_.rows != 0),
+        row_(is_ragged_ ? Index::variable("m", sizes_.rows) : tile_row_),
+        columns_{Index::variable("column_tile", column_tiles_) * tiling_.vectors +
+                     Index::variable("vector", tiling_.vectors),
+                 sizes_.columns} {}
+
+  Work print() const {
+    const Binding row{"row", tile_row_};
+    const Binding last{"last", sizes_.rows - 1};
+    const std::string step =
+        fill(kProductStep, {{"vectors", tiling_.vectors},
+                            {"rows", tiling_.rows},
+                            {"read_block", read_block()},
+                            {"clamp_row", is_ragged_ ? fill("const idx m = min($row, (idx)$last);", {row, last}) : ""},
+                            {"read_left", read_left()}});
+    const int64_t sums = tiling_.rows * tiling_.vectors;
+    const std::string loop = print_sliced_loop(context_, "k", sizes_.steps(), steps_at_once(sums), step);
+    const std::string write = print_write4(
+        context_, columns_, [&](const Index& column) { return position(column); }, "total");
+    const std::string skip_row = is_ragged_ ? fill("const idx m = $row;\nif (m > $last) continue;", {row, last}) : "";
+    return print_tile_sums(
+        context_,
+        {.tiles = sizes_.tiles(tiling_),
+         .sums = sums,
+         .locate = locate(),
+         .accumulate = sizes_.taps == 1 ? loop : fill(kEachTap, {{"taps", sizes_.taps}, {"body", loop}}),
+         .finish = fill(kFinishProduct, {{"vectors", tiling_.vectors}, {"skip_row", skip_row}, {"write", write}})});
+  }
+
+ private:
+  // A large GPU needs several steps' loads in flight. A small one has no registers to spare for them.
+  int64_t steps_at_once(int64_t sums) const {
+    if (context_.options.limits.compute_units < 8) return 1;
+    return sums <= 4 ? 4 : 2;
+  }
+
+  // Neighbouring work-items take a block of tiles that is about square, which reads the least for its results.
+  std::string locate() const {
+    const int64_t neighbours = std::min<int64_t>(tiling_.threads / tiling_.slices, 64);
+    int64_t wanted = 1;
+    while (wanted * wanted * 4 * tiling_.vectors < neighbours * tiling_.rows) wanted *= 2;
+    const int64_t across = std::gcd(column_tiles_, wanted);
+    const Shape order{sizes_.batches, column_tiles_ / across, row_tiles_, across};
+    const Coordinates at = unflatten(Index::variable("tile", element_count(order)), order);
+    return fill("const idx batch = $batch, row_tile = $row_tile, column_tile = $column_tile;\n",
+                {{"batch", at[0]}, {"row_tile", at[2]}, {"column_tile", at[1] * across + at[3]}});
+  }
+
+  Index position(const Index& column) const {
+    const Index line = conv_ != nullptr ? row_ * sizes_.batches + batch_ : batch_ * sizes_.rows + row_;
+    return line * sizes_.columns + column;
+  }
+
+  // A MatMul's operand at the result's `line`, but for its last axis.
+  Coordinates operand_at(size_t operand, const Index& line) const {
+    Coordinates at = unflatten(line * sizes_.columns, node_.type.shape);
+    for (size_t axis = 0; axis < at.size(); ++axis) {
+      if (context_.operand_shape(operand)[axis] == 1) at[axis] = 0;
+    }
+    return at;
+  }
+
+  Coordinates weight_at(const Index& depth, const Index& column) const {
+    if (conv_ != nullptr) {
+      const int64_t width = context_.operand_shape(1)[1];
+      return {tap_ / width, tap_ % width, depth, batch_ * sizes_.columns + column};
+    }
+    Coordinates at = operand_at(1, batch_ * sizes_.rows);
+    at[at.size() - 2] = depth;
+    at.back() = column;
+    return at;
+  }
+
+  std::string read_left() const {
+    const Lanes depth{step_, sizes_.depth};
+    if (conv_ == nullptr) {
+      const auto at = [&](const Index& k) {
+        Coordinates result = operand_at(0, batch_ * sizes_.rows + row_);
+        result.back() = k;
+        return result;
+      };
+      return print_read4(context_, depth, node_.inputs[0], at, "a");
+    }
+    const Coordinates pixel = unflatten(row_, {node_.type.shape.begin(), node_.type.shape.end() - 1});
+    const Coordinates tap = weight_at(0, 0);
+    const auto source = [&](size_t axis) {
+      return pixel[1 + axis] * conv_->stride[axis] + tap[axis] * conv_->dilation[axis] - conv_->pad_before[axis];
+    };
+    return print_padded_read(context_, {pixel[0], source(0), source(1)}, batch_ * sizes_.depth, depth, "a");
+  }
+
+  std::string read_block() const {
+    if (ir::is_constant(context_.graph(), node_.inputs[1])) return "blocks[vector] = " + packed_block() + ";";
+    const auto at = [&](const Index& column) { return weight_at(Index::variable("depth", sizes_.depth), column); };
+    return fill(kComputedBlock, {{"last", sizes_.depth - 1},
+                                 {"read", print_read4(context_, columns_, node_.inputs[1], at, "weights")}});
+  }
+
+  // Packed as [matrix, tap, step, vector, 4 of the depth, 4 columns], so that a block is one contiguous read.
+  std::string packed_block() const {
+    const Shape& shape = context_.operand_shape(1);
+    const int64_t matrix_size = sizes_.taps * sizes_.depth * sizes_.columns;
+    const int64_t matrices = element_count(shape) / matrix_size;
+    const int64_t matrix_stride = conv_ != nullptr ? sizes_.columns : matrix_size;
+    const auto source = [sizes = sizes_, steps = sizes_.steps(), matrix_stride, stride = shape.back()](
+                            int64_t line, int64_t element) -> int64_t {
+      const int64_t depth = line % steps * 4 + element / 4 % 4;
+      const int64_t column = element / 16 * 4 + element % 4;
+      if (depth >= sizes.depth || column >= sizes.columns) return -1;
+      const int64_t tap = line / steps;
+      return tap / sizes.taps * matrix_stride + (tap % sizes.taps * sizes.depth + depth) * stride + column;
+    };
+    const Pointer weights =
+        pack_weights(context_, {fmt::format("blocks {} {}", matrices, sizes_.taps),
+                                matrices * sizes_.taps * sizes_.steps(), 4 * sizes_.vectors(), source});
+    const Index matrix = conv_ != nullptr ? batch_ : flatten(weight_at(0, 0), shape) / matrix_size;
+    const Index block = ((matrix * sizes_.taps + tap_) * sizes_.steps() + step_) * sizes_.vectors() + columns_.vector;
+    if (weights.image_width == 0) {
+      return fmt::format("load16_{}({}, {})", type_name(weights.dtype), weights.name, block.text());
+    }
+    const auto line = [&](int number) { return load_vector(weights, block * 4 + number); };
+    return fmt::format("(float16)({},\n  {},\n  {},\n  {})", line(0), line(1), line(2), line(3));
+  }
+
+  const Context& context_;
+  const ir::Node& node_;
+  const ir::Conv* conv_;
+  Tiling tiling_;
+  ProductSizes sizes_;
+  int64_t row_tiles_;
+  int64_t column_tiles_;
+  Index batch_;
+  Index tap_;
+  Index step_;
+  Index tile_row_;  // may lie past the last row
+  bool is_ragged_;
+  Index row_;
+  Lanes columns_;
+};
+
+Work print_product(const Context& context) { return ProductPrinter(context).print(); }
+
+// A tile of up to `rows` by `vectors`, with slices for `load` times what fills the device.
+Tiling product_tiling(const ProductSizes& sizes, const Limits& limits, Tiling wanted, double load = 1) {
+  wanted.rows = ceil_div(sizes.rows, ceil_div(sizes.rows, wanted.rows));
+  wanted.vectors = std::gcd(wanted.vectors, sizes.vectors());
+  const auto tiles = static_cast<int64_t>(static_cast<double>(sizes.tiles(wanted)) / load);
+  wanted.slices = slices_to_fill(limits, tiles, std::min(wanted.threads, sizes.steps() * sizes.taps / 2));
+  wanted.slices = std::min(wanted.slices, slices_to_fill(limits, 0, sizes.steps()));
+  return wanted;
+}
+
+}  // namespace
+
+Template product_template(const ir::Graph& graph, const ir::Node& anchor, const Limits& limits) {
+  const ProductSizes sizes = product_sizes(graph, anchor);
+  const auto tiling = [&](int64_t threads, int64_t rows, int64_t vectors, double load) {
+    return product_tiling(sizes, limits, {threads, rows, vectors}, load);
+  };
+  std::vector<Tiling> tilings{tiling(128, 4, 1, 1),   tiling(256, 4, 1, 1),    tiling(128, 4, 1, 0.5),
+                              tiling(256, 4, 1, 0.5), tiling(128, 4, 1, 0.25), tiling(256, 2, 1, 1),
+                              tiling(128, 2, 1, 0.5), tiling(256, 2, 1, 2),    tiling(128, 4, 2, 0.5),
+                              tiling(128, 8, 1, 0.5), tiling(128, 8, 2, 0.25), tiling(64, 4, 1, 0.5),
+                              tiling(256, 1, 1, 1),   tiling(64, 4, 2, 0.01)};
+  return {"product", print_product, tilings, sizes.columns % 4 == 0};
+}
+
+}  // namespace modelc::codegen::opencl

@@ -1,0 +1,49 @@
+#include "codegen/opencl/kernels/reduce.h"
+
+#include "codegen/expression.h"
+#include "codegen/opencl/kernels/tile_sums.h"
+#include "codegen/scalar_functions.h"
+#include "codegen/text.h"
+
+namespace modelc::codegen::opencl {
+namespace {
+
+constexpr std::string_view kReduceTerm = R"(
+$read
+sums[0] = $sum_and_term;
+)";
+
+Work print_reduce(const Context& context) {
+  const ir::Node& node = context.anchor();
+  const ir::Combine combine = node.as<ir::Reduce>()->combine;
+  Shape reduced = context.operand_shape(0);
+  for (size_t axis = 0; axis < reduced.size(); ++axis) reduced[axis] /= node.type.shape[axis];
+  const int64_t terms = element_count(reduced);
+  const Index position = Index::variable("tile", node.type.elements());
+  Coordinates at = unflatten(position, node.type.shape);
+  const Coordinates offset = unflatten(Index::variable("k", terms), reduced);
+  for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = at[axis] + offset[axis];
+  const std::string term = fill(kReduceTerm, {{"read", print_read(context, node.inputs[0], at, "term")},
+                                              {"sum_and_term", combined(combine, "sums[0]", "term", DType::F32)}});
+  return print_tile_sums(context, {.tiles = node.type.elements(),
+                                   .lanes = 1,
+                                   .combine = combine,
+                                   .accumulate = print_sliced_loop(context, "k", terms, 4, term),
+                                   .finish = print_write(context, position, "total")});
+}
+
+}  // namespace
+
+Template reduce_template(const ir::Graph& graph, const ir::Node& anchor, const Limits& limits) {
+  const int64_t results = anchor.type.elements();
+  const int64_t terms = graph[anchor.inputs[0]].type.elements() / results;
+  // Short slices also keep a long sum's rounding error small.
+  const int64_t slices = std::max(slices_to_fill(limits, results, terms / 4), slices_to_fill(limits, 0, terms / 512));
+  return {"reduce",
+          print_reduce,
+          {{.threads = 128, .slices = slices},
+           {.threads = 256, .slices = slices},
+           {.threads = 128, .slices = std::max<int64_t>(slices / 4, 1)}}};
+}
+
+}  // namespace modelc::codegen::opencl

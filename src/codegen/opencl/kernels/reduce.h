@@ -1,0 +1,10 @@
+#pragma once
+
+#include "codegen/opencl/kernel.h"
+
+namespace modelc::codegen::opencl {
+
+// For any F32 Reduce.
+Template reduce_template(const ir::Graph& graph, const ir::Node& anchor, const Limits& limits);
+
+}  // namespace modelc::codegen::opencl

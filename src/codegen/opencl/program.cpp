@@ -1,0 +1,139 @@
+#include "codegen/opencl/program.h"
+
+#include <limits>
+
+#include "base/error.h"
+#include "codegen/opencl/image_reads.h"
+#include "codegen/scalar_functions.h"
+#include "codegen/text.h"
+
+namespace modelc::codegen::opencl {
+namespace {
+
+using Space = artifact::Argument::Space;
+
+constexpr std::string_view kKernelBody = R"(
+local float4 shared[$vectors];
+const idx group = (idx)get_group_id(0), thread = (idx)(get_local_id(0) & $last_thread);
+$phases
+)";
+
+constexpr std::string_view kOpenClDefinition = R"(
+
+$kind void $name($parameters) {
+  $body
+}
+)";
+
+// More parts than this in one kernel take a driver long to build.
+constexpr size_t kMostParts = 24;
+
+std::string parameter_type(const Parameter& parameter) {
+  if (parameter.argument.space == Space::Image)
+    return parameter.written ? "write_only image2d_t" : "read_only image2d_t";
+  return fmt::format("{}global {}*", parameter.written ? "" : "const ", type_name(parameter.pointer.dtype));
+}
+
+std::string part_parameters(const Part& part) {
+  std::string text;
+  for (const Parameter& parameter : part.parameters) {
+    text += fmt::format("{} {}, ", parameter_type(parameter), parameter.pointer.name);
+  }
+  return text + "idx group, idx thread, local float4* shared";
+}
+
+}  // namespace
+
+bool Program::is_frame(const Parameter& parameter) const {
+  return is_warp_ && !parameter.written && parameter.argument.space == Space::Buffer &&
+         parameter.pointer.dtype == DType::U8;
+}
+
+bool Program::fits(std::span<const Part> parts) const {
+  int64_t bytes = 16;
+  int64_t read_images = 0;
+  int64_t written_images = 0;
+  for (const Part& part : parts) {
+    for (const Parameter& parameter : part.parameters) {
+      const bool is_image = parameter.argument.space == Space::Image;
+      bytes += is_image || is_frame(parameter) ? 16 : 4;
+      if (is_image) ++(parameter.written ? written_images : read_images);
+    }
+  }
+  return parts.size() <= kMostParts && bytes <= limits_.parameter_bytes && read_images <= limits_.read_images &&
+         written_images <= limits_.written_images;
+}
+
+// Offsets are arguments so that equal layers share a kernel, and literals only where there would be too many.
+std::string Program::pass(const Parameter& parameter, bool as_literal, std::string& declarations,
+                          std::vector<artifact::Argument>& arguments) const {
+  const Space space = parameter.argument.space;
+  std::string name = fmt::format("a{}", arguments.size());
+  std::string memory = space == Space::Weights ? "weights" : "memory";
+  if (as_literal && (space == Space::Arena || space == Space::Weights)) {
+    return fmt::format("({})({} + {}u)", parameter_type(parameter), memory, parameter.argument.offset);
+  }
+  arguments.push_back(parameter.argument);
+  if (space == Space::Image) {
+    declarations += fmt::format(", {} {}", parameter_type(parameter), name);
+    return name;
+  }
+  if (is_frame(parameter)) {
+    memory = name + "_memory";
+    declarations += ", const global u8* " + memory;
+  }
+  declarations += ", u32 " + name;
+  return fmt::format("({})({} + {})", parameter_type(parameter), memory, name);
+}
+
+void Program::add_launch(std::span<const Part> parts, int64_t threads, artifact::Launch& launch) {
+  const bool is_crowded = !fits(parts);
+  std::string declarations = "global u8* memory, const global u8* weights";
+  std::vector<std::string> phases;
+  int64_t groups = 0;
+  int64_t shared_floats = 1;
+  for (const Part& part : parts) {
+    std::string passed;
+    for (const Parameter& parameter : part.parameters) {
+      passed += pass(parameter, is_crowded, declarations, launch.arguments) + ", ";
+    }
+    const int64_t end = groups + part.work.groups;
+    const std::string guard = parts.size() == 1 ? "" : fmt::format("if (group >= {} && group < {}) ", groups, end);
+    phases.resize(std::max(phases.size(), part.work.phases.size()));
+    for (size_t phase = 0; phase < part.work.phases.size(); ++phase) {
+      const std::string& body = part.work.phases[phase];
+      const std::string name = functions_.intern("phase", part_parameters(part), body);
+      phases[phase] += fmt::format("{}{}({}group - {}, thread, shared);\n", guard, name, passed, groups);
+      launch.image_reads += count_image_reads(body);
+    }
+    groups = end;
+    shared_floats = std::max(shared_floats, part.work.shared_floats);
+  }
+
+  std::string calls;
+  for (const std::string& phase : phases) calls += (calls.empty() ? "" : "barrier(CLK_LOCAL_MEM_FENCE);\n") + phase;
+  MODELC_ASSERT(groups <= std::numeric_limits<int32_t>::max());
+  launch.tasks = static_cast<int32_t>(groups);
+  launch.threads = static_cast<int32_t>(threads);
+  launch.symbol = functions_.intern(
+      "launch", declarations,
+      fill(kKernelBody, {{"vectors", ceil_div(shared_floats, 4)}, {"last_thread", threads - 1}, {"phases", calls}}));
+  kernel_threads_[launch.symbol] = threads;
+}
+
+std::string Program::source() const {
+  std::string text;
+  for (const Function& function : functions_.functions()) {
+    const auto threads = kernel_threads_.find(function.name);
+    const std::string kind =
+        threads == kernel_threads_.end()
+            ? "INLINE"
+            : fmt::format("kernel __attribute__((reqd_work_group_size({}, 1, 1)))", threads->second);
+    text +=
+        fill(kOpenClDefinition,
+             {{"kind", kind}, {"name", function.name}, {"parameters", function.parameters}, {"body", function.body}});
+  }
+  return text;
+}
+
+}  // namespace modelc::codegen::opencl

@@ -1,0 +1,196 @@
+#include "runtime/opencl/opencl_executor.h"
+
+#include <algorithm>
+#include <chrono>
+#include <limits>
+#include <map>
+
+#include "base/error.h"
+#include "runtime/opencl/frame_memory.h"
+#include "runtime/opencl/program.h"
+#include "runtime/opencl/stage_memory.h"
+#include "runtime/opencl/working_memory.h"
+
+namespace modelc::runtime::opencl {
+namespace {
+
+template <typename Value>
+void set_argument(cl_kernel kernel, cl_uint position, const Value& value) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a handle is passed as the pointer that it is
+  check(api().clSetKernelArg(kernel, position, sizeof(Value), &value), "set a kernel's argument");
+}
+
+cl_uint narrow_offset(int64_t offset) {
+  if (offset > std::numeric_limits<cl_uint>::max())
+    fail("on OpenCL, weights and working memory are limited to 4 GiB each");
+  return static_cast<cl_uint>(offset);
+}
+
+double seconds_taken(cl_event event) {
+  const auto instant = [&](cl_profiling_info which) {
+    cl_ulong nanoseconds = 0;
+    check(api().clGetEventProfilingInfo(event, which, sizeof nanoseconds, &nanoseconds, nullptr), "time a kernel");
+    return nanoseconds;
+  };
+  return static_cast<double>(instant(CL_PROFILING_COMMAND_END) - instant(CL_PROFILING_COMMAND_START)) * 1e-9;
+}
+
+class OpenClExecutor final : public Executor {
+ public:
+  OpenClExecutor(const artifact::Reader& file, const Assignment& assignment)
+      : session_(with_context(file.path(), [&] { return Session(find_device(list_devices(), assignment.device)); })),
+        memory_(with_context(file.path(), [&] { return WorkingMemory(session_, file.manifest(), assignment); })),
+        frames_(session_, file.manifest().interface.frames.size()) {
+    for (const size_t index : assignment.stages) {
+      stages_[index].memory = load_stage_memory(session_, file, file.manifest().stages[index]);
+    }
+    with_context(file.path(), [&] { memory_.zero(); });
+  }
+
+  void prepare(const artifact::Reader& file, std::span<const Job> jobs) override {
+    for (auto& entry : stages_) {
+      const artifact::Stage& stage = file.manifest().stages[entry.first];
+      LoadedStage& loaded = entry.second;
+      if (stage.launches.empty()) continue;
+      loaded.program = load_program(session_, file, stage);
+      with_context(file.path(), [&] {
+        for (const artifact::Launch& launch : stage.launches) add_launch(file.manifest(), launch, loaded);
+      });
+    }
+    for (const Job& job : jobs) {
+      jobs_.push_back({memory_.ranges_of(job.uploads), job.stages, memory_.ranges_of(job.downloads)});
+    }
+  }
+
+  std::span<std::byte> host_memory(size_t buffer) override { return memory_.on_host(buffer); }
+
+  void upload(size_t buffer) override {
+    const WorkingMemory::Range range = memory_.range_of(buffer);
+    run_to_end(session_.queue(), [&] { memory_.enqueue_upload(session_.queue(), {&range, 1}); });
+  }
+
+  void download(size_t buffer) override {
+    const WorkingMemory::Range range = memory_.range_of(buffer);
+    run_to_end(session_.queue(), [&] { memory_.enqueue_download(session_.queue(), {&range, 1}); });
+  }
+
+  void run(size_t job, std::span<const Frame> frames, std::span<double> launch_seconds) override {
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = Clock::now();
+    const bool timed = !launch_seconds.empty();
+    if (timed && timing_queue_ == nullptr) timing_queue_ = session_.make_queue(CL_QUEUE_PROFILING_ENABLE);
+    cl_command_queue queue = timed ? timing_queue_.get() : session_.queue();
+    std::vector<Owned<cl_event>> events;
+    run_to_end(queue, [&] {
+      memory_.enqueue_upload(queue, jobs_[job].uploads);
+      for (const size_t stage : jobs_[job].stages)
+        enqueue_stage(queue, stages_.at(stage), frames, timed ? &events : nullptr);
+      memory_.enqueue_download(queue, jobs_[job].downloads);
+      enqueue_seconds_ = std::chrono::duration<double>(Clock::now() - start).count();
+    });
+    for (size_t i = 0; i < events.size(); ++i) launch_seconds[i] = seconds_taken(events[i].get());
+  }
+
+  void reset() override { memory_.zero(); }
+
+  void register_memory(std::span<const std::byte> memory) override { frames_.add(memory); }
+  void unregister_memory(std::span<const std::byte> memory) override { frames_.remove(memory); }
+
+  double enqueue_seconds() const override { return enqueue_seconds_; }
+
+ private:
+  // Each launch has a kernel object of its own, so that its arguments are set once.
+  struct ReadyLaunch {
+    Owned<cl_kernel> kernel;
+    size_t work_items = 0;
+    size_t threads = 0;
+  };
+
+  struct FrameArgument {
+    cl_kernel kernel = nullptr;
+    cl_uint position = 0;
+    size_t camera = 0;
+  };
+
+  struct LoadedStage {
+    StageMemory memory;
+    Owned<cl_program> program;
+    std::vector<ReadyLaunch> launches;
+    std::vector<FrameArgument> frame_arguments;
+  };
+
+  struct ReadyJob {
+    std::vector<WorkingMemory::Range> uploads;
+    std::vector<size_t> stages;
+    std::vector<WorkingMemory::Range> downloads;
+  };
+
+  void add_launch(const artifact::Manifest& manifest, const artifact::Launch& launch, LoadedStage& stage) const {
+    using Space = artifact::Argument::Space;
+    const auto threads = static_cast<size_t>(launch.threads);
+    stage.launches.push_back(
+        {make_kernel(stage.program.get(), launch), static_cast<size_t>(launch.tasks) * threads, threads});
+    cl_kernel kernel = stage.launches.back().kernel.get();
+    cl_uint position = 0;
+    set_argument(kernel, position++, memory_.on_device());
+    set_argument(kernel, position++, stage.memory.weights.get());
+    for (const artifact::Argument& argument : launch.arguments) {
+      if (argument.space == Space::Image) {
+        set_argument(kernel, position++, stage.memory.images[argument.offset].get());
+      } else if (argument.space != Space::Buffer) {
+        set_argument(kernel, position++, narrow_offset(argument.offset));
+      } else if (const artifact::Buffer* buffer = find_buffer(manifest, argument.buffer)) {
+        const int64_t start = memory_.device_offset(buffer - manifest.buffers.data());
+        set_argument(kernel, position++, narrow_offset(start + argument.offset));
+      } else {
+        const std::vector<artifact::FramePort>& ports = manifest.interface.frames;
+        const auto port = std::ranges::find(ports, argument.buffer, &artifact::FramePort::pixels_buffer);
+        stage.frame_arguments.push_back({kernel, position, static_cast<size_t>(port - ports.begin())});
+        position += 2;
+      }
+    }
+  }
+
+  void enqueue_stage(cl_command_queue queue, const LoadedStage& stage, std::span<const Frame> frames,
+                     std::vector<Owned<cl_event>>* events) {
+    for (const FrameArgument& argument : stage.frame_arguments) {
+      const FrameMemory::Place place = frames_.enqueue(queue, argument.camera, frames[argument.camera]);
+      set_argument(argument.kernel, argument.position, place.memory);
+      set_argument(argument.kernel, argument.position + 1, place.offset);
+    }
+    for (const ReadyLaunch& launch : stage.launches) {
+      cl_event event = nullptr;
+      check(api().clEnqueueNDRangeKernel(queue, launch.kernel.get(), 1, nullptr, &launch.work_items, &launch.threads, 0,
+                                         nullptr, events != nullptr ? &event : nullptr),
+            "start a kernel");
+      if (events != nullptr) events->emplace_back(event);
+    }
+  }
+
+  Session session_;
+  WorkingMemory memory_;
+  FrameMemory frames_;
+  std::map<size_t, LoadedStage> stages_;
+  std::vector<ReadyJob> jobs_;
+  Owned<cl_command_queue> timing_queue_;  // timing slows a queue down, so steps that are not timed have their own
+  double enqueue_seconds_ = 0;
+};
+
+std::optional<std::string> opencl_obstacle(const artifact::Stage& stage) {
+  try {
+    return obstacle_on(find_device(list_devices(), stage.device), stage);
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::unique_ptr<Executor> make_opencl_executor(const artifact::Reader& file, const Assignment& assignment,
+                                               const Options& /*options*/) {
+  return std::make_unique<OpenClExecutor>(file, assignment);
+}
+
+}  // namespace
+
+Target target() { return {"opencl", opencl_obstacle, make_opencl_executor}; }
+
+}  // namespace modelc::runtime::opencl
