@@ -19,7 +19,9 @@ typedef float f32;
 typedef double f64;
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 32")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(count) PRAGMA(GCC unroll count)
+#define UNROLL UNROLL_BY(32)
 #define INFINITY __builtin_inff()
 #define NAN __builtin_nanf("")
 #define UNARY(name) f32 name##f(f32); f64 name(f64);
@@ -37,6 +39,7 @@ constexpr std::string_view kVectors = R"(
 #define LANES $lanes
 typedef f32 vec __attribute__((vector_size(4 * LANES)));
 typedef i32 ivec __attribute__((vector_size(4 * LANES)));
+typedef u32 uvec __attribute__((vector_size(4 * LANES)));
 typedef f32 unaligned_vec __attribute__((vector_size(4 * LANES), aligned(1)));
 typedef u16 unaligned_halves __attribute__((vector_size(2 * LANES), aligned(1)));
 typedef u8 unaligned_bytes __attribute__((vector_size(LANES), aligned(1)));
@@ -61,6 +64,7 @@ INLINE vec with_sign_of(vec size, vec x) { return (vec)((ivec)size | ((ivec)x & 
 //  - widen(): F16 to F32, and load_bytes(): U8 to F32.
 //  - broadcast() and accumulate(), for register tiles. Where they are volatile, the compiler keeps the tile's order.
 //  - lower(a, b) and higher(a, b). They give b if b is NaN; a must not be NaN.
+//  - at_least(x, low): the higher of the two, and `low` if x is NaN.
 //  - unfused(x): x, which the compiler may not merge into a multiply-add.
 //  - square_root() and store_first().
 constexpr std::string_view kAvx = R"(
@@ -80,6 +84,7 @@ INLINE vec accumulate(vec sum, vec a, vec b) {
 }
 INLINE vec lower(vec a, vec b) { return INSTRUCTION("vminps %2, %1, %0", "v"(a), "v"(b)); }
 INLINE vec higher(vec a, vec b) { return INSTRUCTION("vmaxps %2, %1, %0", "v"(a), "v"(b)); }
+INLINE vec at_least(vec x, vec low) { return higher(x, low); }
 INLINE vec square_root(vec x) { return INSTRUCTION("vsqrtps %1, %0", "v"(x)); }
 INLINE vec unfused(vec x) { __asm__("" : "+v"(x)); return x; }
 )";
@@ -94,6 +99,7 @@ INLINE vec broadcast(const f32* p) { return splat(*p); }
 INLINE vec accumulate(vec sum, vec a, vec b) { return sum + a * b; }
 INLINE vec lower(vec a, vec b) { return INSTRUCTION("fmin %0.4s, %1.4s, %2.4s", "w"(a), "w"(b)); }
 INLINE vec higher(vec a, vec b) { return INSTRUCTION("fmax %0.4s, %1.4s, %2.4s", "w"(a), "w"(b)); }
+INLINE vec at_least(vec x, vec low) { return choose(x > low, x, low); }
 INLINE vec square_root(vec x) { return INSTRUCTION("fsqrt %0.4s, %1.4s", "w"(x)); }
 INLINE vec unfused(vec x) { __asm__("" : "+w"(x)); return x; }
 )";
@@ -110,6 +116,7 @@ INLINE vec broadcast(const f32* p) { return splat(*p); }
 INLINE vec accumulate(vec sum, vec a, vec b) { return sum + a * b; }
 INLINE vec lower(vec a, vec b) { return choose(a < b, a, b); }
 INLINE vec higher(vec a, vec b) { return choose(a > b, a, b); }
+INLINE vec at_least(vec x, vec low) { return higher(x, low); }
 INLINE vec square_root(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
 INLINE vec unfused(vec x) { __asm__("" : "+m"(x)); return x; }
 )";

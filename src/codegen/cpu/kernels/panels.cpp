@@ -185,7 +185,7 @@ std::string print_panels(const Context& context, const BlockProduct& product, co
   // The tiles of one panel share the work of prefetching the next. A lone tile prefetches just ahead of itself.
   const int64_t step_bytes = panel_columns * size_of(storage);
   const int64_t prefetch_bytes = is_packed ? ceil_div(step_bytes, tiles) : 0;
-  const RegisterTile tile{product.tile, product.row_stride, product.depth, PanelFormat::Float, prefetch_bytes};
+  const RegisterTile tile{product.tile, product.row_stride, product.depth, PanelFormat::Float, prefetch_bytes, is_packed && tiles == 1};
   const bool needs_scratch = !is_packed || (storage == DType::F16 && tiles > 1);
   const LaneAxis column{"column", product.columns};
   return fill(

@@ -29,6 +29,25 @@ for (idx outer = 0; outer < $outer_count; ++outer) {
 UNROLL for (int i = 0; i < $rows * $vectors; ++i) sums[i] = sum[i / $vectors][i % $vectors];
 )";
 
+// A core fetches four streams faster than one, so this walks the quarters of its panel side by side. Near their ends
+// it prefetches the quarters of the next panel.
+constexpr std::string_view kStreamingTile = R"(
+vec sum[$rows][$vectors];
+UNROLL for (int i = 0; i < $rows * $vectors; ++i) sum[i / $vectors][i % $vectors] = splat(0);
+for (idx step = 0; step < $quarter; ++step) {
+  const idx distance = step + $lead < $quarter ? $lead : $lead + 3 * $quarter;
+  UNROLL for (int stream = 0; stream < 4; ++stream) {
+    const idx k = stream * $quarter;
+    const f32* a = left + step * $inner_stride;
+    const $element* right = (const $element*)panel + (k + step) * $vectors * LANES;
+    const char* wanted = (const char*)(right + distance * $vectors * LANES);
+    UNROLL for (int byte = 0; byte < $vectors * LANES * sizeof *right; byte += 64) __builtin_prefetch(wanted + byte);
+    $step
+  }
+}
+UNROLL for (int i = 0; i < $rows * $vectors; ++i) sums[i] = sum[i / $vectors][i % $vectors];
+)";
+
 // The shorter side of the tile is held in registers while the longer one passes through.
 constexpr std::string_view kTallStep = R"(
 vec b[$vectors];
@@ -54,7 +73,7 @@ double tile_cycles(int64_t rows, int64_t vectors) {
   if (rows == 0 || vectors == 0) return 0;
   const auto r = static_cast<double>(rows);
   const auto v = static_cast<double>(vectors);
-  return std::max({r * v / 2, (r + v) / 2, 4.5}) + 0.06 * r + 0.15 * v;
+  return std::max({r * v / 2, (r + v) / 2, 4.5}) + 0.03 * r + 0.2 * v;
 }
 
 int64_t unroll_of(int64_t count) {
@@ -99,19 +118,25 @@ std::string print_register_tile(const Context& context, const RegisterTile& tile
                                                      {"load", kLoads.at(static_cast<size_t>(tile.format))},
                                                      {"row_stride", rows == 1 ? 0 : tile.row_stride},
                                                      {"inner_stride", loops[2].left_stride}});
-  return context.functions.intern("multiply", std::string(kTileParameters),
-                                  fill(kTile, {{"element", tile.format == PanelFormat::Float ? "f32" : "f16"},
-                                               {"rows", rows},
-                                               {"vectors", vectors},
-                                               {"outer_count", loops[0].count},
-                                               {"outer_stride", loops[0].left_stride},
-                                               {"middle_count", loops[1].count},
-                                               {"middle_stride", loops[1].left_stride},
-                                               {"inner_count", loops[2].count},
-                                               {"inner_stride", loops[2].left_stride},
-                                               {"unroll", unroll_of(loops[2].count)},
-                                               {"prefetch_bytes", tile.prefetch_bytes},
-                                               {"step", step}}));
+  constexpr int64_t kLeadBytes = 768;
+  const int64_t step_bytes = vectors * context.isa.lanes * (tile.format == PanelFormat::Float ? 4 : 2);
+  const bool streams = tile.streams && tile.depth.size() == 1 && loops[2].count % 4 == 0;
+  const std::string body = fill(streams ? kStreamingTile : kTile,
+                                {{"element", tile.format == PanelFormat::Float ? "f32" : "f16"},
+                                 {"rows", rows},
+                                 {"vectors", vectors},
+                                 {"outer_count", loops[0].count},
+                                 {"outer_stride", loops[0].left_stride},
+                                 {"middle_count", loops[1].count},
+                                 {"middle_stride", loops[1].left_stride},
+                                 {"inner_count", loops[2].count},
+                                 {"inner_stride", loops[2].left_stride},
+                                 {"unroll", unroll_of(loops[2].count)},
+                                 {"quarter", loops[2].count / 4},
+                                 {"lead", std::min(loops[2].count / 4, ceil_div(kLeadBytes, step_bytes))},
+                                 {"prefetch_bytes", tile.prefetch_bytes},
+                                 {"step", step}});
+  return context.functions.intern("multiply", std::string(kTileParameters), body);
 }
 
 }  // namespace modelc::codegen::cpu

@@ -35,6 +35,7 @@ struct RegisterTile {
   std::vector<DepthLoop> depth;  // outermost first
   PanelFormat format = PanelFormat::Float;
   int64_t prefetch_bytes = 0;  // how far `ahead` moves for each step
+  bool streams = false;        // nothing else uses the panel, so the tile runs at the speed of memory; `ahead` is unused
 };
 
 // Returns the name of
