@@ -2,6 +2,7 @@
 
 #include "codegen/cpu/kernels/panels.h"
 #include "codegen/cpu/vector_expression.h"
+#include "codegen/expression.h"
 #include "codegen/text.h"
 
 namespace modelc::codegen::cpu {
@@ -62,10 +63,25 @@ std::vector<DepthLoop> merge_loops(const std::vector<DepthLoop>& loops) {
   return merged;
 }
 
+// The next band reads `new_lines` more rows of the image.
+void find_next_band(const Context& context, int64_t new_lines, BlockProduct& product) {
+  const Shape& shape = context.operand_shape(0);
+  const Index position = Index::variable("position", element_count(shape));
+  const std::optional<Address> address = address_of(context, context.anchor().inputs[0], unflatten(position, shape));
+  if (!address || address->position.stride_of("position") != 1) return;
+  const int64_t line = shape[2] * shape[3];
+  product.next_block = fill("$memory + $start + (image * $height + end_y) * $line",
+                            {{"memory", context.signature.pointer_to(address->value).name},
+                             {"start", address->position.min()},
+                             {"height", shape[1]},
+                             {"line", line}});
+  product.next_block_bytes = new_lines * line * 4;
+}
+
 // A band's copy stays in the second-level cache, but large weights need many pixels to pay for fetching them.
 int64_t choose_band_lines(const Shape& result, int64_t floats_per_line, int64_t weights) {
   constexpr int64_t kBandFloats = int64_t{32} * 1024;
-  constexpr int64_t kCachedWeights = int64_t{64} * 1024;
+
   constexpr int64_t kEnoughBands = 16;
   const int64_t least = ceil_div(weights <= kCachedWeights ? 48 : 128, result[2]);
   const int64_t wanted = std::max(least, std::min(kBandFloats / floats_per_line, ceil_div(result[1], kEnoughBands)));
@@ -119,6 +135,7 @@ Tasks print_conv(const Context& context) {
   const Coordinates out{batch, Index::variable("out_y", result[1]), Index::variable("row", result[2]),
                         group * product.columns};
   product.position = flatten(out, result);
+  find_next_band(context, band_lines * conv.stride[0], product);
 
   const int64_t panels =
       panels_per_task(context, product, result[0] * bands * conv.groups, weights[0] * weights[1] < 4);

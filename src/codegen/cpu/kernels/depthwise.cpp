@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "codegen/cpu/vector_expression.h"
+#include "codegen/expression.h"
 #include "codegen/text.h"
 #include "graph/constants.h"
 
@@ -26,6 +27,7 @@ for (idx out_y = first_line; out_y < least(first_line + $band_lines, $out_height
         for (idx x = $pad_left + $width; x < $line_length; ++x) line[plane * $line_length + x] = splat(0);
       }
       for (idx x = 0; x < $width; ++x) {
+        $prefetch
         UNROLL for (idx plane = 0; plane < $planes; ++plane) {
           if ($is_ragged && plane >= planes) break;
           const idx channel = first_channel + plane * LANES;
@@ -112,6 +114,17 @@ Pointer pack_filters(const Context& context) {
   return context.signature.packed(value, "filters", DType::F32, taps * round_up(shape[3], lanes), pack);
 }
 
+// A task's pixels are a whole row of channels apart, too far for the processor to see what comes next.
+std::string print_prefetch(const Context& context, const Coordinates& pixel) {
+  constexpr int64_t kPixelsAhead = 48;
+  const std::optional<Address> address = address_of(context, context.anchor().inputs[0], pixel);
+  if (!address) return "";
+  const Index first_channel = Index::variable("first_channel", context.anchor().type.shape[3]);
+  const Index position = address->position.substitute("channel", first_channel);
+  return fmt::format("__builtin_prefetch({} + ({}));", context.signature.pointer_to(address->value).name,
+                     (position + position.stride_of("x").value_or(0) * kPixelsAhead).text());
+}
+
 Filter choose_filter(const Context& context) {
   const int64_t out_width = context.anchor().type.shape[2];
   Filter filter{*context.anchor().as<ir::Conv>(), context.operand_shape(1)[1], context.operand_shape(0)[2]};
@@ -182,6 +195,7 @@ std::optional<Tasks> print_depthwise(const Context& context) {
                         {"pad_left", conv.pad_before[1]},
                         {"line_length", line_length},
                         {"tile", filter.tile},
+                        {"prefetch", print_prefetch(context, pixel)},
                         {"scratch", context.scratch.allocate(band_vectors * lanes)},
                         {"read", print_vector_read(context, channel, node.inputs[0], pixel, "pixel").statements},
                         {"weights", pack_filters(context).name},

@@ -1,5 +1,6 @@
 #include "codegen/cpu/kernels/matmul.h"
 
+#include "base/error.h"
 #include "codegen/cpu/kernels/panels.h"
 #include "codegen/cpu/vector_expression.h"
 #include "codegen/expression.h"
@@ -46,7 +47,7 @@ Coordinates broadcast_to(Coordinates at, const Shape& shape) {
 // A block stays in the second-level cache while the panels pass, yet is tall enough to pay for fetching them.
 int64_t choose_block_rows(int64_t rows, int64_t depth, int64_t columns, int64_t tile_rows) {
   constexpr int64_t kBlockFloats = int64_t{32} * 1024;
-  constexpr int64_t kCachedWeights = int64_t{64} * 1024;
+
   const int64_t wanted = depth * columns <= kCachedWeights ? std::clamp<int64_t>(kBlockFloats / depth, 24, 96) : 128;
   return std::min(rows, round_up(ceil_div(rows, ceil_div(rows, wanted)), tile_rows));
 }
@@ -97,6 +98,10 @@ Tasks print_matmul(const Context& context, std::optional<int64_t> band_rows) {
     const Index first = address->position.substitute("k", 0).substitute("m", Index::variable("first_row", rows));
     find_left = fill("const f32* left = $memory + ($first);",
                      {{"memory", context.signature.pointer_to(address->value).name}, {"first", first}});
+    if (*row_stride == depth && *depth_stride == 1) {
+      product.next_block = fmt::format("left + {}", block_rows * depth);
+      product.next_block_bytes = block_rows * depth * 4;
+    }
   }
 
   const int64_t all_panels = panel_count(context, product);

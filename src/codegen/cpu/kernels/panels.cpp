@@ -12,10 +12,11 @@ namespace {
 
 constexpr std::string_view kPanels = R"(
 vec* kept = (vec*)$kept;
+const char* ahead = (const char*)($next_block);
 for (idx panel = $first_panel; panel < least($first_panel + $panels, $panel_count); ++panel) {
   const idx first_column = panel * $tile_vectors * LANES, width = $width;
   $prepare_panel
-  const char* ahead = (const char*)weights + $prefetch_distance;
+  if ($prefetches_panel) ahead = (const char*)weights + $prefetch_distance;
   for (idx line = 0; line < lines; ++line) {
     for (idx top = 0; top < rows; top += $tile_rows, ahead += $prefetch_per_tile) {
       const idx height = $height;
@@ -84,12 +85,15 @@ void pack_panels(const Tensor& right, const BlockProduct& product, int64_t lanes
   }
 }
 
-// Halves save memory traffic, which only small weights that many blocks share do not need.
+bool weights_stay_in_cache(const Context& context, const BlockProduct& product) {
+  return product.uses_of_weights >= 4 && element_count(context.operand_shape(1)) <= kCachedWeights;
+}
+
+// Halves save memory traffic, which weights that stay in the cache do not need.
 DType weight_storage(const Context& context, const BlockProduct& product) {
   const ir::Value right = context.anchor().inputs[1];
   if (context.precision == Precision::Fp16) return fits_in_half(context.graph(), right) ? DType::F16 : DType::F32;
-  const bool stays_in_cache = product.uses_of_weights >= 4 && context.graph()[right].type.elements() <= 64 * 1024;
-  return is_exact_in_half(context.graph(), right) && !stays_in_cache ? DType::F16 : DType::F32;
+  return is_exact_in_half(context.graph(), right) && !weights_stay_in_cache(context, product) ? DType::F16 : DType::F32;
 }
 
 std::string point_to_packed_panel(const Context& context, const BlockProduct& product, DType storage) {
@@ -184,13 +188,18 @@ std::string print_panels(const Context& context, const BlockProduct& product, co
 
   // The tiles of one panel share the work of prefetching the next. A lone tile prefetches just ahead of itself.
   const int64_t step_bytes = panel_columns * size_of(storage);
-  const int64_t prefetch_bytes = is_packed ? ceil_div(step_bytes, tiles) : 0;
-  const RegisterTile tile{product.tile, product.row_stride, product.depth, PanelFormat::Float, prefetch_bytes, is_packed && tiles == 1};
+  const bool prefetches_block = product.next_block_bytes > 0 && weights_stay_in_cache(context, product);
+  const int64_t prefetch_bytes = prefetches_block ? ceil_div(product.next_block_bytes, panels * tiles * depth)
+                                                  : ceil_div(is_packed ? step_bytes : 0, tiles);
+  const RegisterTile tile{product.tile,       product.row_stride, product.depth,
+                          PanelFormat::Float, prefetch_bytes,     is_packed && tiles == 1};
   const bool needs_scratch = !is_packed || (storage == DType::F16 && tiles > 1);
   const LaneAxis column{"column", product.columns};
   return fill(
       kPanels,
       {{"kept", context.scratch.allocate(needs_scratch ? depth * panel_columns : 0)},
+       {"next_block", prefetches_block ? product.next_block : "0"},
+       {"prefetches_panel", !prefetches_block},
        {"first_panel", first_panel},
        {"panels", panels},
        {"panel_count", panel_count(context, product)},

@@ -9,6 +9,9 @@
 
 namespace modelc::codegen::cpu {
 
+// Weights of up to this many elements stay in the second-level cache beside a block.
+constexpr int64_t kCachedWeights = int64_t{64} * 1024;
+
 // The surrounding code defines `left`, the block's first element, and `lines` and `rows`: the block is that many
 // lines of that many evenly spaced rows. A MatMul's block is one line; a Conv's lines are rows of the image.
 struct BlockProduct {
@@ -26,6 +29,10 @@ struct BlockProduct {
   int64_t columns = 0;
   Index matrix;
   int64_t uses_of_weights = 1;  // how many blocks multiply by each matrix
+
+  // The memory that the next block reads, if it is one range. It is prefetched when the weights need no prefetching.
+  std::string next_block;
+  int64_t next_block_bytes = 0;
 
   // Statements that define the variables of `position` from `line` and `row`, both counted from the block's start.
   std::string locate_row;
