@@ -16,6 +16,8 @@ const idx image = $image, first_channel = $channel_block * $planes * LANES, firs
 const idx planes = least($planes, ($outputs - first_channel + LANES - 1) / LANES);
 const idx first_y = first_line * $stride_y - $pad_top;
 vec* copy = (vec*)$scratch;
+const char* filters = (const char*)((const vec*)$weights + first_channel / LANES * $taps_y * $channels * $taps_x);
+for (idx line = 0; line < 2 * $taps_y * $channels * $taps_x; ++line) __builtin_prefetch(filters + line * 64);
 idx y = most(first_y, 0);
 for (idx out_y = first_line; out_y < least(first_line + $band_lines, $out_height); ++out_y) {
   const idx top = out_y * $stride_y - $pad_top;
@@ -114,15 +116,19 @@ Pointer pack_filters(const Context& context) {
   return context.signature.packed(value, "filters", DType::F32, taps * round_up(shape[3], lanes), pack);
 }
 
-// A task's pixels are a whole row of channels apart, too far for the processor to see what comes next.
+// A task's pixels are a whole row of channels apart, too far for the processor to see what comes next. When they are
+// half a page apart they also compete for the same cache sets, and fetching for a later task does better.
 std::string print_prefetch(const Context& context, const Coordinates& pixel) {
   constexpr int64_t kPixelsAhead = 48;
+  constexpr int64_t kChannelsAhead = 32;
+  constexpr int64_t kWidePixel = 512;
   const std::optional<Address> address = address_of(context, context.anchor().inputs[0], pixel);
   if (!address) return "";
   const Index first_channel = Index::variable("first_channel", context.anchor().type.shape[3]);
   const Index position = address->position.substitute("channel", first_channel);
-  return fmt::format("__builtin_prefetch({} + ({}));", context.signature.pointer_to(address->value).name,
-                     (position + position.stride_of("x").value_or(0) * kPixelsAhead).text());
+  const int64_t step = position.stride_of("x").value_or(0);
+  return fmt::format("__builtin_prefetch({} + ({}), 0, 2);", context.signature.pointer_to(address->value).name,
+                     (position + (step >= kWidePixel ? kChannelsAhead : step * kPixelsAhead)).text());
 }
 
 Filter choose_filter(const Context& context) {

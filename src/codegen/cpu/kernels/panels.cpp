@@ -4,36 +4,53 @@
 
 #include "base/error.h"
 #include "codegen/cpu/vector_expression.h"
+#include "codegen/scalar_functions.h"
 #include "codegen/text.h"
 #include "graph/constants.h"
 
 namespace modelc::codegen::cpu {
 namespace {
 
+// A long summed axis goes in slices, so that one slice of the block stays in the cache for all the task's panels.
 constexpr std::string_view kPanels = R"(
 vec* kept = (vec*)$kept;
 const char* ahead = (const char*)($next_block);
-for (idx panel = $first_panel; panel < least($first_panel + $panels, $panel_count); ++panel) {
-  const idx first_column = panel * $tile_vectors * LANES, width = $width;
-  $prepare_panel
-  if ($prefetches_panel) ahead = (const char*)weights + $prefetch_distance;
-  for (idx line = 0; line < lines; ++line) {
-    for (idx top = 0; top < rows; top += $tile_rows, ahead += $prefetch_per_tile) {
-      const idx height = $height;
-      const f32* a = left + line * $line_stride + top * $row_stride;
-      vec sums[$tile_rows * $tile_vectors];
-      $multiply
-      for (idx row = top; row < top + height; ++row) {
-        $locate_row
-        UNROLL for (idx v = 0; v < $tile_vectors; ++v) {
-          if (v >= width) break;
-          const idx column = first_column + v * LANES;
-          const vec sum = sums[(row - top) * width + v];
-          $write
+const idx first_panel = $first_panel, end_panel = least(first_panel + $panels, $panel_count);
+for (idx slice = 0; slice < $slices; ++slice) {
+  vec* sums = (vec*)$sums;
+  for (idx panel = first_panel; panel < end_panel; ++panel) {
+    const idx first_column = panel * $tile_vectors * LANES, width = $width;
+    $prepare_panel
+    for (idx line = 0; line < lines; ++line) {
+      for (idx top = 0, height; top < rows; top += height, ahead += $prefetch_per_tile, sums += $sums_per_tile) {
+        height = $height;
+        const f32* a = left + line * $line_stride + top * $row_stride + slice * $slice_stride;
+        if (slice == 0) UNROLL for (idx i = 0; i < $sums_per_tile; ++i) sums[i] = splat(0);
+        $multiply
+        if (slice < $slices - 1) continue;
+        for (idx row = top; row < top + height; ++row) {
+          $locate_row
+          UNROLL for (idx v = 0; v < $tile_vectors; ++v) {
+            if (v >= width) break;
+            const idx column = first_column + v * LANES;
+            const vec sum = sums[(row - top) * width + v];
+            $write
+          }
         }
       }
     }
   }
+}
+)";
+
+constexpr std::string_view kFindPanel = R"(
+const $element* matrix = $packed + ($matrix);
+const $element* weights = matrix + first_column * $depth + slice * $slice_depth * width * LANES;
+if ($prefetches_panel) {
+  const idx wraps = panel + 1 == end_panel && slice + 1 < $slices;
+  const idx next_panel = wraps ? first_panel : panel + 1, next_slice = panel + 1 < end_panel ? slice : (slice + 1) % $slices;
+  ahead = (const char*)(matrix + (next_panel * $depth + next_slice * $slice_depth) * $panel_columns);
+  if ($is_lone_tile) ahead = (const char*)weights + 2048;
 }
 )";
 
@@ -56,6 +73,22 @@ int64_t depth_of(const BlockProduct& product) {
 
 int64_t tiles_in_block(const BlockProduct& product) {
   return product.max_lines * ceil_div(*product.row_counts.rbegin(), product.tile.rows);
+}
+
+bool has_constant_weights(const Context& context) {
+  return ir::is_constant(context.graph(), context.anchor().inputs[1]);
+}
+
+int64_t count_slices(const Context& context, const BlockProduct& product) {
+  constexpr int64_t kLongestSlice = 1024;
+  constexpr int64_t kShortestSlice = kLongestSlice / 2;
+  const int64_t count = product.depth.empty() ? 1 : product.depth.front().count;
+  if (!has_constant_weights(context) || tiles_in_block(product) == 1) return 1;
+  for (int64_t slices = ceil_div(depth_of(product), kLongestSlice); slices * kShortestSlice <= depth_of(product);
+       ++slices) {
+    if (count % slices == 0) return slices;
+  }
+  return 1;
 }
 
 // Where step `k` of the depth loops is in the right operand. `Number` is an integer or an Index.
@@ -96,7 +129,7 @@ DType weight_storage(const Context& context, const BlockProduct& product) {
   return is_exact_in_half(context.graph(), right) && !weights_stay_in_cache(context, product) ? DType::F16 : DType::F32;
 }
 
-std::string point_to_packed_panel(const Context& context, const BlockProduct& product, DType storage) {
+std::string find_packed_panel(const Context& context, const BlockProduct& product, DType storage, bool prefetches) {
   const ir::Value right = context.anchor().inputs[1];
   const int64_t lanes = context.isa.lanes;
   const int64_t matrix_elements = depth_of(product) * round_up(product.columns, lanes);
@@ -107,8 +140,16 @@ std::string point_to_packed_panel(const Context& context, const BlockProduct& pr
       [graph = context.signature.fusion().graph, right, storage, product, lanes](std::span<std::byte> out) {
         pack_panels(float_constant(*graph, right, storage), product, lanes, out.data());
       });
-  return fmt::format("const void* weights = {} + ({}) + first_column * {};", packed.name,
-                     (product.matrix * matrix_elements).text(), depth_of(product));
+  const int64_t slices = count_slices(context, product);
+  return fill(kFindPanel, {{"element", type_name(storage)},
+                           {"packed", packed.name},
+                           {"matrix", product.matrix * matrix_elements},
+                           {"depth", depth_of(product)},
+                           {"slices", slices},
+                           {"slice_depth", depth_of(product) / slices},
+                           {"panel_columns", product.tile.vectors * lanes},
+                           {"prefetches_panel", prefetches},
+                           {"is_lone_tile", tiles_in_block(product) == 1}});
 }
 
 std::string compute_panel(const Context& context, const BlockProduct& product) {
@@ -121,22 +162,24 @@ std::string compute_panel(const Context& context, const BlockProduct& product) {
                {"read", print_vector_read(context, column, context.anchor().inputs[1], at, "b").statements}});
 }
 
-// The sizes of the tiles that cover each of `extents`.
-std::set<int64_t> tile_sizes(const std::set<int64_t>& extents, int64_t tile) {
-  std::set<int64_t> sizes;
-  for (const int64_t extent : extents) {
-    if (extent >= tile) sizes.insert(tile);
-    if (extent % tile != 0) sizes.insert(extent % tile);
+std::set<int64_t> tile_heights(const BlockProduct& product) {
+  std::set<int64_t> heights;
+  for (const int64_t rows : product.row_counts) {
+    for (const TileRun& run : cover_rows(rows, product.tile.rows)) heights.insert(run.height);
   }
-  return sizes;
+  return heights;
+}
+
+std::set<int64_t> tile_widths(const Context& context, const BlockProduct& product) {
+  const int64_t vectors = ceil_div(product.columns, context.isa.lanes);
+  return {std::min(vectors, product.tile.vectors), (vectors - 1) % product.tile.vectors + 1};
 }
 
 // Calls the register tile for this `height` and `width`. The first tile of a panel of halves widens it for the rest.
 std::string call_tiles(const Context& context, const BlockProduct& product, RegisterTile tile, bool is_half) {
-  const int64_t vectors = ceil_div(product.columns, context.isa.lanes);
   const bool keeps = is_half && tiles_in_block(product) > 1;
   std::set<int64_t> first_heights;
-  for (const int64_t rows : product.row_counts) first_heights.insert(std::min(rows, product.tile.rows));
+  for (const int64_t rows : product.row_counts) first_heights.insert(cover_rows(rows, product.tile.rows)[0].height);
   std::string calls;
   const auto add_call = [&](std::string_view condition, PanelFormat format, std::string_view panel) {
     tile.format = format;
@@ -144,8 +187,8 @@ std::string call_tiles(const Context& context, const BlockProduct& product, Regi
                          calls.empty() ? "" : "else ", condition, tile.shape.rows, tile.shape.vectors,
                          print_register_tile(context, tile), panel);
   };
-  for (const int64_t width : tile_sizes({vectors}, product.tile.vectors)) {
-    for (const int64_t height : tile_sizes(product.row_counts, product.tile.rows)) {
+  for (const int64_t width : tile_widths(context, product)) {
+    for (const int64_t height : tile_heights(product)) {
       tile.shape = {height, width};
       if (keeps && first_heights.contains(height)) add_call("line + top == 0 && ", PanelFormat::HalfKept, "weights");
       add_call("", is_half && !keeps ? PanelFormat::Half : PanelFormat::Float, keeps ? "kept" : "weights");
@@ -154,8 +197,9 @@ std::string call_tiles(const Context& context, const BlockProduct& product, Regi
   return calls;
 }
 
-std::string size_expression(const std::set<int64_t>& sizes, int64_t tile, std::string_view left) {
-  return sizes.size() == 1 ? std::to_string(*sizes.begin()) : fmt::format("least({}, {})", tile, left);
+// A constant where there is one size, so that the C compiler can unroll.
+std::string size_expression(const std::set<int64_t>& sizes, const std::string& general) {
+  return sizes.size() == 1 ? std::to_string(*sizes.begin()) : general;
 }
 
 }  // namespace
@@ -171,17 +215,18 @@ int64_t panels_per_task(const Context& context, const BlockProduct& product, int
   const int64_t rows = product.max_lines * *product.row_counts.rbegin();
   const int64_t panel_columns = product.tile.vectors * context.isa.lanes;
   const int64_t cycles = depth_of(product) * std::max(rows * product.tile.vectors / 2, panel_columns / 3);
-  const int64_t least = std::max(items_per_task(panels, cycles), copies_block ? kColumnsPerCopy / panel_columns : 1);
+  const bool fetches_block = copies_block || count_slices(context, product) > 1;
+  const int64_t least = std::max(items_per_task(panels, cycles), fetches_block ? kColumnsPerCopy / panel_columns : 1);
   const int64_t groups = std::min(ceil_div(kEnoughTasks, blocks), ceil_div(panels, least));
   return ceil_div(panels, groups);
 }
 
 std::string print_panels(const Context& context, const BlockProduct& product, const Index& first_panel,
                          int64_t panels) {
-  constexpr int64_t kStreamingDistance = 2048;
-  const bool is_packed = ir::is_constant(context.graph(), context.anchor().inputs[1]);
+  const bool is_packed = has_constant_weights(context);
+  const int64_t slices = count_slices(context, product);
   const DType storage = is_packed ? weight_storage(context, product) : DType::F32;
-  const int64_t depth = depth_of(product);
+  const int64_t depth = depth_of(product) / slices;
   const int64_t tiles = tiles_in_block(product);
   const int64_t vectors = ceil_div(product.columns, context.isa.lanes);
   const int64_t panel_columns = product.tile.vectors * context.isa.lanes;
@@ -189,28 +234,36 @@ std::string print_panels(const Context& context, const BlockProduct& product, co
   // The tiles of one panel share the work of prefetching the next. A lone tile prefetches just ahead of itself.
   const int64_t step_bytes = panel_columns * size_of(storage);
   const bool prefetches_block = product.next_block_bytes > 0 && weights_stay_in_cache(context, product);
-  const int64_t prefetch_bytes = prefetches_block ? ceil_div(product.next_block_bytes, panels * tiles * depth)
+  const int64_t prefetch_bytes = prefetches_block ? ceil_div(product.next_block_bytes, panels * tiles * depth * slices)
                                                   : ceil_div(is_packed ? step_bytes : 0, tiles);
-  const RegisterTile tile{product.tile,       product.row_stride, product.depth,
-                          PanelFormat::Float, prefetch_bytes,     is_packed && tiles == 1};
+  RegisterTile tile{product.tile, product.row_stride, product.depth, PanelFormat::Float, prefetch_bytes};
+  tile.continues = slices > 1;
+  tile.streams = is_packed && tiles == 1;
+  if (tile.continues) tile.depth.front().count /= slices;
+  const int64_t tile_sums = product.tile.rows * product.tile.vectors;
   const bool needs_scratch = !is_packed || (storage == DType::F16 && tiles > 1);
   const LaneAxis column{"column", product.columns};
   return fill(
       kPanels,
       {{"kept", context.scratch.allocate(needs_scratch ? depth * panel_columns : 0)},
        {"next_block", prefetches_block ? product.next_block : "0"},
-       {"prefetches_panel", !prefetches_block},
+       {"slices", slices},
+       {"slice_stride", tile.continues ? tile.depth.front().count * tile.depth.front().left_stride : 0},
+       {"sums", context.scratch.allocate((tile.continues ? panels * tiles : 1) * tile_sums * context.isa.lanes)},
+       {"sums_per_tile", tile.continues ? tile_sums : 0},
        {"first_panel", first_panel},
        {"panels", panels},
        {"panel_count", panel_count(context, product)},
        {"tile_rows", product.tile.rows},
        {"tile_vectors", product.tile.vectors},
-       {"width", size_expression(tile_sizes({vectors}, product.tile.vectors), product.tile.vectors,
-                                 fmt::format("{} - panel * {}", vectors, product.tile.vectors))},
-       {"height", size_expression(tile_sizes(product.row_counts, product.tile.rows), product.tile.rows, "rows - top")},
+       {"width", size_expression(tile_widths(context, product),
+                                 fmt::format("least({0}, {1} - panel * {0})", product.tile.vectors, vectors))},
+       {"height",
+        size_expression(tile_heights(product),
+                        fmt::format("(rows - top) % {0} == 0 ? {0} : least({0} - 1, rows - top)", product.tile.rows))},
        {"prepare_panel",
-        is_packed ? point_to_packed_panel(context, product, storage) : compute_panel(context, product)},
-       {"prefetch_distance", tiles == 1 ? kStreamingDistance : depth * step_bytes},
+        is_packed ? find_packed_panel(context, product, storage, !prefetches_block) : compute_panel(context, product)},
+
        {"prefetch_per_tile", depth * prefetch_bytes},
        {"line_stride", product.line_stride},
        {"row_stride", product.row_stride},

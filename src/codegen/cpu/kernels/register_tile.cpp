@@ -13,7 +13,7 @@ constexpr std::string_view kTileParameters =
 constexpr std::string_view kTile = R"(
 const $element* right = panel;
 vec sum[$rows][$vectors];
-UNROLL for (int i = 0; i < $rows * $vectors; ++i) sum[i / $vectors][i % $vectors] = splat(0);
+UNROLL for (int i = 0; i < $rows * $vectors; ++i) sum[i / $vectors][i % $vectors] = $start;
 for (idx outer = 0; outer < $outer_count; ++outer) {
   for (idx middle = 0; middle < $middle_count; ++middle) {
     const f32* a = left + outer * $outer_stride + middle * $middle_stride;
@@ -73,7 +73,7 @@ double tile_cycles(int64_t rows, int64_t vectors) {
   if (rows == 0 || vectors == 0) return 0;
   const auto r = static_cast<double>(rows);
   const auto v = static_cast<double>(vectors);
-  return std::max({r * v / 2, (r + v) / 2, 4.5}) + 0.03 * r + 0.2 * v;
+  return std::max({r * v / 2, (r + v) / 2, 4.5}) + 0.02 * r + 0.25 * v;
 }
 
 int64_t unroll_of(int64_t count) {
@@ -85,20 +85,32 @@ int64_t unroll_of(int64_t count) {
 
 }  // namespace
 
+std::vector<TileRun> cover_rows(int64_t rows, int64_t tile_rows) {
+  std::vector<TileRun> runs;
+  while (rows % tile_rows != 0) {
+    runs.push_back({std::min(rows, tile_rows - 1), 1});
+    rows -= runs.back().height;
+  }
+  if (rows > 0) runs.push_back({tile_rows, rows / tile_rows});
+  return runs;
+}
+
 TileShape choose_tile(const Isa& isa, int64_t rows, int64_t vectors) {
   constexpr int64_t kMaxRows = 12;
   constexpr int64_t kMaxVectors = 8;
+
   TileShape best;
   double best_cycles = std::numeric_limits<double>::infinity();
   for (int64_t r = 1; r <= std::min(rows, kMaxRows); ++r) {
     for (int64_t v = 1; v <= std::min(vectors, kMaxVectors); ++v) {
       if (r * v + std::min(r, v) + 1 > isa.registers) continue;
-      const auto line = [&](int64_t height) {
-        const int64_t whole = vectors / v;
-        return static_cast<double>(whole) * tile_cycles(height, v) + tile_cycles(height, vectors % v);
-      };
-      const int64_t whole = rows / r;
-      const double cycles = static_cast<double>(whole) * line(r) + line(rows % r);
+      const int64_t whole_panels = vectors / v;
+      double cycles = 0;
+      for (const TileRun& run : cover_rows(rows, r)) {
+        const double across =
+            static_cast<double>(whole_panels) * tile_cycles(run.height, v) + tile_cycles(run.height, vectors % v);
+        cycles += static_cast<double>(run.count) * across;
+      }
       if (cycles < best_cycles) best = {r, v};
       best_cycles = std::min(best_cycles, cycles);
     }
@@ -121,21 +133,22 @@ std::string print_register_tile(const Context& context, const RegisterTile& tile
   constexpr int64_t kLeadBytes = 768;
   const int64_t step_bytes = vectors * context.isa.lanes * (tile.format == PanelFormat::Float ? 4 : 2);
   const bool streams = tile.streams && tile.depth.size() == 1 && loops[2].count % 4 == 0;
-  const std::string body = fill(streams ? kStreamingTile : kTile,
-                                {{"element", tile.format == PanelFormat::Float ? "f32" : "f16"},
-                                 {"rows", rows},
-                                 {"vectors", vectors},
-                                 {"outer_count", loops[0].count},
-                                 {"outer_stride", loops[0].left_stride},
-                                 {"middle_count", loops[1].count},
-                                 {"middle_stride", loops[1].left_stride},
-                                 {"inner_count", loops[2].count},
-                                 {"inner_stride", loops[2].left_stride},
-                                 {"unroll", unroll_of(loops[2].count)},
-                                 {"quarter", loops[2].count / 4},
-                                 {"lead", std::min(loops[2].count / 4, ceil_div(kLeadBytes, step_bytes))},
-                                 {"prefetch_bytes", tile.prefetch_bytes},
-                                 {"step", step}});
+  const std::string body =
+      fill(streams ? kStreamingTile : kTile, {{"element", tile.format == PanelFormat::Float ? "f32" : "f16"},
+                                              {"rows", rows},
+                                              {"vectors", vectors},
+                                              {"outer_count", loops[0].count},
+                                              {"outer_stride", loops[0].left_stride},
+                                              {"middle_count", loops[1].count},
+                                              {"middle_stride", loops[1].left_stride},
+                                              {"inner_count", loops[2].count},
+                                              {"inner_stride", loops[2].left_stride},
+                                              {"unroll", unroll_of(loops[2].count)},
+                                              {"quarter", loops[2].count / 4},
+                                              {"lead", std::min(loops[2].count / 4, ceil_div(kLeadBytes, step_bytes))},
+                                              {"prefetch_bytes", tile.prefetch_bytes},
+                                              {"start", tile.continues ? "sums[i]" : "splat(0)"},
+                                              {"step", step}});
   return context.functions.intern("multiply", std::string(kTileParameters), body);
 }
 

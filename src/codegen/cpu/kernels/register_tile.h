@@ -12,6 +12,14 @@ struct TileShape {
   int64_t vectors = 1;
 };
 
+// The heights of the tiles that cover `rows` rows, in order, with how many there are of each. A leftover of one or two
+// rows would leave the multiply-add units waiting, so tiles are one row short until the rest divides evenly.
+struct TileRun {
+  int64_t height = 0;
+  int64_t count = 0;
+};
+std::vector<TileRun> cover_rows(int64_t rows, int64_t tile_rows);
+
 // The shape that multiplies `rows` rows by `vectors` vectors of columns in the fewest cycles, ragged edges included.
 TileShape choose_tile(const Isa& isa, int64_t rows, int64_t vectors);
 
@@ -35,7 +43,8 @@ struct RegisterTile {
   std::vector<DepthLoop> depth;  // outermost first
   PanelFormat format = PanelFormat::Float;
   int64_t prefetch_bytes = 0;  // how far `ahead` moves for each step
-  bool streams = false;        // nothing else uses the panel, so the tile runs at the speed of memory; `ahead` is unused
+  bool continues = false;      // starts from `sums`, not from zero
+  bool streams = false;  // nothing else uses the panel, so the tile runs at the speed of memory; `ahead` is unused
 };
 
 // Returns the name of
