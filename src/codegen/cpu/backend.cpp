@@ -140,7 +140,10 @@ std::vector<std::string> split_into_files(const std::string& header, const std::
 }  // namespace
 
 CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options) {
-  const Isa isa = isa_named(options.cpu);
+  return compile_stage(stage, options, isa_named(options.cpu));
+}
+
+CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options, const Isa& isa) {
   CompiledStage compiled{{stage.name, stage.phase, "cpu", isa.architecture, isa.features}};
   StagePrinter printer(stage.graph, isa, options.precision);
   printer.print_launches(compiled.stage);

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "codegen/compiled_stage.h"
+#include "codegen/cpu/isa.h"
 #include "pipeline/program.h"
 
 namespace modelc::codegen::cpu {
@@ -17,5 +18,8 @@ struct Options {
 
 // Generates C for an optimised stage and builds it. An Error names an unknown CPU or a missing C compiler.
 CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options);
+
+// The same for any `isa`, in place of the one that options.cpu names.
+CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options, const Isa& isa);
 
 }  // namespace modelc::codegen::cpu

@@ -1,5 +1,7 @@
 #include "codegen/cpu/prelude.h"
 
+#include <algorithm>
+
 #include "codegen/cpu/vector_math.h"
 #include "codegen/text.h"
 
@@ -66,6 +68,7 @@ INLINE vec with_sign_of(vec size, vec x) { return (vec)((ivec)size | ((ivec)x & 
 //  - lower(a, b) and higher(a, b). They give b if b is NaN; a must not be NaN.
 //  - at_least(x, low): the higher of the two, and `low` if x is NaN.
 //  - unfused(x): x, which the compiler may not merge into a multiply-add.
+//  - claim(): prefetches for writing.
 //  - square_root() and store_first().
 constexpr std::string_view kAvx = R"(
 #define INSTRUCTION(text, ...) ({ vec result; __asm__(text : "=v"(result) : __VA_ARGS__); result; })
@@ -87,6 +90,7 @@ INLINE vec higher(vec a, vec b) { return INSTRUCTION("vmaxps %2, %1, %0", "v"(a)
 INLINE vec at_least(vec x, vec low) { return higher(x, low); }
 INLINE vec square_root(vec x) { return INSTRUCTION("vsqrtps %1, %0", "v"(x)); }
 INLINE vec unfused(vec x) { __asm__("" : "+v"(x)); return x; }
+INLINE void claim(const void* p) { __asm__ volatile("prefetchw %0" : : "m"(*(const char*)p)); }
 )";
 
 constexpr std::string_view kNeon = R"(
@@ -102,6 +106,7 @@ INLINE vec higher(vec a, vec b) { return INSTRUCTION("fmax %0.4s, %1.4s, %2.4s",
 INLINE vec at_least(vec x, vec low) { return choose(x > low, x, low); }
 INLINE vec square_root(vec x) { return INSTRUCTION("fsqrt %0.4s, %1.4s", "w"(x)); }
 INLINE vec unfused(vec x) { __asm__("" : "+w"(x)); return x; }
+INLINE void claim(const void* p) { __builtin_prefetch(p, 1); }
 )";
 
 // widen() builds a subnormal half from its integer value, since subnormal floats may be flushed to zero.
@@ -111,14 +116,18 @@ INLINE vec widen(const f16* p) {
   const ivec rebiased = (size << 13) + 0x38000000 + ((size >= 0x7c00) & 0x38000000);
   return with_sign_of(choose(size < 0x400, to_float(size) * 0x1p-24f, (vec)rebiased), (vec)(bits > 0x7fff));
 }
-INLINE vec load_bytes(const u8* p) { return to_float((ivec){p[0], p[1], p[2], p[3]}); }
+INLINE vec load_bytes(const u8* p) { return to_float(__builtin_convertvector(*(const unaligned_bytes*)p, ivec)); }
 INLINE vec broadcast(const f32* p) { return splat(*p); }
 INLINE vec accumulate(vec sum, vec a, vec b) { return sum + a * b; }
 INLINE vec lower(vec a, vec b) { return choose(a < b, a, b); }
 INLINE vec higher(vec a, vec b) { return choose(a > b, a, b); }
 INLINE vec at_least(vec x, vec low) { return higher(x, low); }
-INLINE vec square_root(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
+INLINE vec square_root(vec x) {
+  UNROLL for (int lane = 0; lane < LANES; ++lane) x[lane] = sqrtf(x[lane]);
+  return x;
+}
 INLINE vec unfused(vec x) { __asm__("" : "+m"(x)); return x; }
+INLINE void claim(const void* p) { __builtin_prefetch(p, 1); }
 )";
 
 constexpr std::string_view kMaskedStore = R"(
@@ -140,10 +149,11 @@ INLINE void store_first(f32* p, vec x, idx count) {
 std::string print_prelude(const Isa& isa) {
   std::string lane_numbers = "0";
   for (int lane = 1; lane < isa.lanes; ++lane) lane_numbers += ", " + std::to_string(lane);
+  const auto needs = [&](const char* name) { return std::count(isa.features.begin(), isa.features.end(), name) > 0; };
   std::string text(kScalars);
   text += "\n" + fill(kVectors, {{"lanes", isa.lanes}, {"lane_numbers", lane_numbers}});
-  text += isa.architecture == "aarch64" ? kNeon : (isa.lanes > 4 ? kAvx : kPortable);
-  text += isa.lanes == 16 ? kMaskedStore : kLaneStore;
+  text += needs("neon") ? kNeon : (needs("avx2") ? kAvx : kPortable);
+  text += needs("avx512f") ? kMaskedStore : kLaneStore;
   return text + std::string(vector_math());
 }
 

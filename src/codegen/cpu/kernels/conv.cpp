@@ -117,8 +117,10 @@ Tasks print_conv(const Context& context) {
       by_plane.lane_loops < by_pixel.lane_loops ||
       (by_plane.lane_loops == by_pixel.lane_loops && channels < std::min(context.isa.lanes, image[2]));
 
-  BlockProduct product{choose_tile(context.isa, result[2], ceil_div(outputs / conv.groups, context.isa.lanes))};
   const int64_t x_stride = is_planar ? 1 : channels;
+  BlockProduct product{choose_tile(context.isa, result[2], ceil_div(outputs / conv.groups, context.isa.lanes),
+                                   conv.stride[1] * x_stride)};
+
   const DepthLoop tap_y{weights[0], conv.dilation[0] * line_floats, weights[1] * channels * outputs};
   const DepthLoop tap_x{weights[1], conv.dilation[1] * x_stride, channels * outputs};
   const DepthLoop channel{channels, is_planar ? padded_width : 1, outputs};

@@ -56,7 +56,7 @@ int64_t choose_block_rows(int64_t rows, int64_t depth, bool has_cached_weights, 
 
 }  // namespace
 
-Tasks print_matmul(const Context& context, std::optional<int64_t> band_rows) {
+Tasks print_matmul(const Context& context) {
   const ir::Node& node = context.anchor();
   const Shape& right_shape = context.operand_shape(1);
   const int64_t depth = context.operand_shape(0).back();
@@ -64,9 +64,9 @@ Tasks print_matmul(const Context& context, std::optional<int64_t> band_rows) {
   const int64_t batches = count_batches(node.type.shape, right_shape);
   const int64_t rows = node.type.elements() / columns / batches;
 
-  BlockProduct product{choose_tile(context.isa, band_rows.value_or(rows), ceil_div(columns, context.isa.lanes))};
+  BlockProduct product{choose_tile(context.isa, rows, ceil_div(columns, context.isa.lanes), depth)};
   const bool is_cached = ir::is_constant(context.graph(), node.inputs[1]) && depth * columns <= kCachedWeights;
-  const int64_t block_rows = band_rows.value_or(choose_block_rows(rows, depth, is_cached, product.tile.rows));
+  const int64_t block_rows = choose_block_rows(rows, depth, is_cached, product.tile.rows);
   const int64_t blocks = ceil_div(rows, block_rows);
   product.row_counts = {block_rows, rows - (blocks - 1) * block_rows};
   product.columns = columns;
@@ -108,7 +108,7 @@ Tasks print_matmul(const Context& context, std::optional<int64_t> band_rows) {
   }
 
   const int64_t all_panels = panel_count(context, product);
-  const int64_t panels = band_rows ? all_panels : panels_per_task(context, product, batches * blocks, copies);
+  const int64_t panels = panels_per_task(context, product, batches * blocks, copies);
   const Shape tasks{batches, blocks, ceil_div(all_panels, panels)};
   const Coordinates task = unflatten(Index::variable("task", element_count(tasks)), tasks);
   return {element_count(tasks), fill(kMatMul, {{"batch", task[0]},

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <optional>
-
 #include "codegen/cpu/kernel.h"
 
 namespace modelc::codegen::cpu {
 
-// For an F32 MatMul. With `band_rows`, task t does all of rows [t * band_rows, (t + 1) * band_rows) and no more,
-// which needs a single right operand.
-Tasks print_matmul(const Context& context, std::optional<int64_t> band_rows = std::nullopt);
+// For an F32 MatMul. The left operand is read in place if its rows are evenly spaced, and else copied by blocks.
+Tasks print_matmul(const Context& context);
 
 }  // namespace modelc::codegen::cpu

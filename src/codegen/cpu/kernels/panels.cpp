@@ -12,6 +12,7 @@ namespace modelc::codegen::cpu {
 namespace {
 
 // A long summed axis goes in slices, so that one slice of the block stays in the cache for all the task's panels.
+// Each tile claims the memory of the next one's results, which another core may hold.
 constexpr std::string_view kPanels = R"(
 vec* kept = (vec*)$kept;
 const char* ahead = (const char*)($next_block);
@@ -26,6 +27,10 @@ for (idx slice = 0; slice < $slices; ++slice) {
         height = $height;
         const f32* a = left + line * $line_stride + top * $row_stride + slice * $slice_stride;
         if (slice == 0) UNROLL for (idx i = 0; i < $sums_per_tile; ++i) sums[i] = splat(0);
+        for (idx row = top; row < top + height && slice == $slices - 1; ++row) {
+          $locate_row
+          UNROLL for (idx i = 0; i < $tile_vectors * LANES; i += 16) claim($row_of_next_tile + first_column + i);
+        }
         $multiply
         if (slice < $slices - 1) continue;
         for (idx row = top; row < top + height; ++row) {
@@ -247,6 +252,10 @@ std::string print_panels(const Context& context, const BlockProduct& product, co
       kPanels,
       {{"kept", context.scratch.allocate(needs_scratch ? depth * panel_columns : 0)},
        {"next_block", prefetches_block ? product.next_block : "0"},
+       {"row_of_next_tile",
+        fill("$out + ($position)",
+             {{"out", context.signature.pointer_to(context.kernel.root).name},
+              {"position", product.position + product.tile.rows * context.anchor().type.shape.back()}})},
        {"slices", slices},
        {"slice_stride", tile.continues ? tile.depth.front().count * tile.depth.front().left_stride : 0},
        {"sums", context.scratch.allocate((tile.continues ? panels * tiles : 1) * tile_sums * context.isa.lanes)},

@@ -95,13 +95,14 @@ std::vector<TileRun> cover_rows(int64_t rows, int64_t tile_rows) {
   return runs;
 }
 
-TileShape choose_tile(const Isa& isa, int64_t rows, int64_t vectors) {
-  constexpr int64_t kMaxRows = 12;
+TileShape choose_tile(const Isa& isa, int64_t rows, int64_t vectors, int64_t row_stride) {
+  // Rows a whole page apart share one set of the first-level cache.
+  const int64_t max_rows = row_stride % 1024 == 0 ? 8 : 12;
   constexpr int64_t kMaxVectors = 8;
 
   TileShape best;
   double best_cycles = std::numeric_limits<double>::infinity();
-  for (int64_t r = 1; r <= std::min(rows, kMaxRows); ++r) {
+  for (int64_t r = 1; r <= std::min(rows, max_rows); ++r) {
     for (int64_t v = 1; v <= std::min(vectors, kMaxVectors); ++v) {
       if (r * v + std::min(r, v) + 1 > isa.registers) continue;
       const int64_t whole_panels = vectors / v;

@@ -21,7 +21,7 @@ struct TileRun {
 std::vector<TileRun> cover_rows(int64_t rows, int64_t tile_rows);
 
 // The shape that multiplies `rows` rows by `vectors` vectors of columns in the fewest cycles, ragged edges included.
-TileShape choose_tile(const Isa& isa, int64_t rows, int64_t vectors);
+TileShape choose_tile(const Isa& isa, int64_t rows, int64_t vectors, int64_t row_stride);
 
 // One of up to three nested loops that walk the summed axis.
 struct DepthLoop {
