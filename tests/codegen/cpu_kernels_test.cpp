@@ -1,0 +1,148 @@
+// Every template against the evaluator, on sizes that leave ragged tiles, at each vector width.
+#include <cmath>
+
+#include "base/half.h"
+#include "codegen/run_on_cpu.h"
+#include "graph/tensors.h"
+
+namespace modelc::codegen_testing {
+namespace {
+
+using codegen::cpu::Isa;
+using codegen::cpu::isa_named;
+using graph_testing::small_integers;
+using ir::Fn;
+
+// The tiles of AVX-512 and NEON run on any processor, in portable vectors.
+Isa isa_for_test(const std::string& name) {
+  Isa isa = isa_named("native");
+  if (name == "native") return isa;
+  isa.features.clear();
+  isa.lanes = name == "wide" ? 16 : 4;
+  isa.registers = 32;
+  return isa;
+}
+
+class CpuKernels : public testing::TestWithParam<std::string> {
+ protected:
+  ir::Value given(const Shape& shape, DType dtype = DType::F32) {
+    return sketch.given(small_integers(shape, ++seed, dtype));
+  }
+  ir::Value floats(const Shape& shape) { return b.constant(small_integers(shape, ++seed)); }
+  ir::Value halves(const Shape& shape) {
+    const Tensor wide = small_integers(shape, ++seed);
+    Tensor narrow({DType::F16, shape});
+    std::transform(wide.data<float>(), wide.data<float>() + wide.elements(), narrow.mutable_data<uint16_t>(),
+                   float_to_half);
+    return b.constant(narrow);
+  }
+  ir::Value with_epilogue(ir::Value y) {
+    return b.map(Fn::Relu, {b.map(Fn::Add, {b.map(Fn::Mul, {y, floats({b.shape(y).back()})}), given(b.shape(y))})});
+  }
+
+  // All of `results` are compiled together, and output i is the one at fault in a failure that names i.
+  void expect_same(const std::vector<ir::Value>& results, double absolute = 0, double relative = 0) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      b.output(std::to_string(i), results[i]);
+      sketch.buffers[std::to_string(i)] = Tensor(b.type(results[i]));
+    }
+    ir::Buffers expected = sketch.buffers;
+    ir::evaluate(sketch.graph, expected);
+    run_on_cpu(sketch.graph, isa_for_test(GetParam()), sketch.buffers);
+    for (const auto& [name, tensor] : expected) {
+      const Tensor& actual = sketch.buffers.at(name);
+      for (int64_t i = 0, count = tensor.elements(); i < count; ++i) {
+        const double want = tensor.double_at(i);
+        const double got = actual.double_at(i);
+        if (got == want || (std::isnan(got) && std::isnan(want))) continue;
+        ASSERT_NEAR(got, want, std::isfinite(want) ? absolute + relative * std::abs(want) : 0) << name << " at " << i;
+      }
+    }
+  }
+
+  graph_testing::Sketch sketch;
+  ir::Builder& b = sketch.builder;
+  unsigned seed = 0;
+};
+
+TEST_P(CpuKernels, MatrixProducts) {
+  expect_same({
+      with_epilogue(b.matmul(given({1, 64}), halves({64, 301}))),
+      b.matmul(given({3, 37}), floats({37, 1})),
+      with_epilogue(b.matmul(given({2, 203, 19}), halves({19, 53}))),
+      b.matmul(given({19, 2050}), halves({2050, 70})),
+      b.matmul(b.transpose(given({17, 29}), {1, 0}), b.transpose(halves({21, 17}), {1, 0})),
+      b.matmul(given({2, 3, 11, 9}), b.transpose(given({2, 1, 23, 9}), {0, 1, 3, 2})),
+      b.matmul(b.concat({given({1, 7, 5}), given({1, 7, 14})}, 2), floats({3, 19, 18})),
+      b.cast(b.matmul(given({5, 4}), floats({4, 9})), DType::I16),
+  });
+}
+
+TEST_P(CpuKernels, DenseConvolutions) {
+  const ir::Value planar = b.transpose(b.cast(given({1, 5, 13, 37}, DType::U8), DType::F32), {0, 2, 3, 1});
+  expect_same({
+      with_epilogue(b.conv(given({2, 9, 14, 19}), halves({3, 3, 19, 21}), {.pad_before = {1, 1}, .pad_after = {1, 1}})),
+      b.conv(b.map(Fn::Sub, {planar, floats({5})}), halves({3, 3, 5, 8}), {.stride = {2, 2}, .pad_before = {1, 1}}),
+      b.conv(given({1, 11, 9, 40}), given({2, 3, 20, 34}), {.dilation = {3, 2}, .pad_after = {4, 1}, .groups = 2}),
+      b.conv(given({1, 6, 6, 300}), halves({2, 2, 300, 20}), {.stride = {2, 2}}),
+  });
+}
+
+TEST_P(CpuKernels, DepthwiseAndGroupedConvolutions) {
+  const auto same = [](int64_t pad, int64_t stride, int64_t groups) {
+    return ir::Conv{{stride, stride}, {1, 1}, {pad, pad}, {pad, pad}, groups};
+  };
+  expect_same({
+      with_epilogue(b.conv(given({2, 7, 37, 21}), halves({3, 3, 1, 21}), same(1, 1, 21))),
+      b.conv(given({1, 9, 20, 12}), halves({3, 3, 1, 24}), same(1, 2, 12)),
+      with_epilogue(b.conv(given({1, 19, 23, 40}), halves({7, 7, 1, 80}), same(3, 2, 40))),
+      b.conv(given({1, 4, 8, 19}), floats({7, 7, 1, 19}), same(3, 1, 19)),
+      b.conv(given({1, 8, 30, 14}), floats({2, 9, 2, 21}), {{3, 1}, {2, 2}, {5, 0}, {4, 3}, 7}),
+  });
+}
+
+TEST_P(CpuKernels, ReductionsAndRows) {
+  const ir::Value x = given({3, 5, 37});
+  expect_same({b.reduce(ir::Combine::Sum, x, {1}), b.reduce(ir::Combine::Max, x, {0, 2}),
+               b.reduce(ir::Combine::Min, given({7, 3}), {1}), b.reduce(ir::Combine::Sum, given({20011}), {0}),
+               with_epilogue(b.layer_norm(x, 1e-5F)), b.softmax(b.transpose(x, {0, 2, 1})), b.softmax(x),
+               b.scan(ir::Combine::Sum, x), b.arg_sort(x, true), b.arg_sort(x, false),
+               b.scatter(given({6, 5}), given({9}, DType::I64), given({9, 5}), ir::Combine::Sum)},
+              1e-5);
+}
+
+TEST_P(CpuKernels, MovedElements) {
+  const ir::Value x = given({4, 6, 35});
+  expect_same({b.map(Fn::Neg, {b.slice(x, 2, 1, 17, 2)}), b.slice(x, 2, 34, 35, -1), b.slice(x, 1, 1, 4),
+               b.concat({x, given({4, 6, 16}), x}, 2), b.concat({given({3, 32}), given({3, 5})}, 1),
+               b.pad(x, {0, 2, 0}, {1, 0, 0}, b.scalar(DType::F32, 9)), b.pad(x, {0, 0, 3}, {0, 0, 2}, given({})),
+               b.gather(x, given({2, 3}, DType::I32), 1), b.gather(x, given({19}, DType::I64), 2),
+               b.reshape(b.transpose(x, {2, 0, 1}), {14, 60}), b.slice(given({3, 200}, DType::U8), 1, 3, 131),
+               b.map(Fn::Select, {b.map(Fn::Less, {x, given({6, 1})}), x, given({35})})});
+}
+
+Tensor sweep_with_extremes() {
+  std::vector<double> values{NAN, -0.0, 1e-30, -1e-6, 88.5, 89.5, -87, -100, -120, 3e38, -3e38};
+  for (int i = -4000; i <= 4000; ++i) values.push_back(i / 400.0);
+  return graph_testing::floats({std::ssize(values)}, values);
+}
+
+TEST_P(CpuKernels, VectorMathIsAccurateRelativeToItsResult) {
+  const ir::Value x = sketch.given(sweep_with_extremes());
+  std::vector<ir::Value> results;
+  for (const Fn fn : {Fn::Exp, Fn::Sigmoid, Fn::Tanh, Fn::Erf, Fn::Sqrt, Fn::Relu, Fn::Round, Fn::Log}) {
+    results.push_back(b.map(fn, {x}));
+  }
+  expect_same(results, 1e-37, 4e-6);
+}
+
+TEST_P(CpuKernels, GeluIsAccurateInAbsoluteTerms) {
+  const ir::Value x = sketch.given(sweep_with_extremes());
+  expect_same({b.map(Fn::GeluErf, {x}), b.map(Fn::GeluTanh, {x})}, 2e-6, 3e-7);
+}
+
+INSTANTIATE_TEST_SUITE_P(Vectors, CpuKernels, testing::Values("native", "wide", "narrow"),
+                         [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace modelc::codegen_testing
