@@ -17,7 +17,7 @@ configure = @cmake -B $(1) $(if $(wildcard $(1)/CMakeCache.txt),,$(NEW_FOLDER)) 
 # $(call build,FOLDER,CMAKE OPTIONS,TARGETS)
 build = $(call configure,$(1),$(2)) && cmake --build $(1) -j $(JOBS) $(if $(3),--target $(3))
 
-.PHONY: all ready demo test accuracy bench costs node-tests random-graphs sanitize tsan aarch64 fuzz lint format clean
+.PHONY: all ready demo test accuracy bench costs node-tests random-graphs opencl sanitize tsan aarch64 fuzz lint format clean
 .NOTPARALLEL:
 
 all:
@@ -52,6 +52,12 @@ node-tests: ready
 
 random-graphs: ready
 	$(PYTHON) tools/random_graphs.py --modelc build/modelc --jobs $(JOBS) --count 2000 $(ARGS)
+
+# PoCL would otherwise build each kernel twice, and building is nearly all of these tests' time.
+opencl: ready
+	@tools/setup.sh test opencl
+	POCL_WORK_GROUP_SPECIALIZATION=0 POCL_WORK_GROUP_METHOD=loops $(PYTHON) -m pytest -q -n $(JOBS) --target opencl \
+	  tests/e2e/test_opencl.py tests/e2e/test_warp.py $(ARGS)
 
 sanitize:
 	@tools/setup.sh demo test

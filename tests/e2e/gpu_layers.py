@@ -5,7 +5,8 @@ import numpy as np
 from reference import onnxruntime
 from small_models import from_text
 
-CONVOLUTIONS = """(float[2,3,13,11] x, float[8,8,1,3] given) => (float[2,8,3,2] y, float[2,10,7,6] z, float[2,10] mean) {
+CONVOLUTIONS = """(float[2,3,13,11] x, float[8,8,1,3] given)
+  => (float[2,8,3,2] y, float[2,10,7,6] z, float[2,10] mean) {
     a = Conv<pads=[1,1,1,1]>(x, stem, bias)
     b = Gelu<approximate="tanh">(a)
     c = Conv<group=8, pads=[2,2,2,2], strides=[2,2]>(b, tripled)

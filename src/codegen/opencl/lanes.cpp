@@ -23,8 +23,14 @@ if (along < $extent) {
 }
 )";
 
+constexpr std::string_view kClampedLane = R"(
+const idx along = min((idx)($position), (idx)$last);
+$read
+$lanes[lane] = $position <= $last ? element : 0.0f;
+)";
+
 constexpr std::string_view kVectorOfLanes = R"(
-f32 $lanes[4] = {0, 0, 0, 0};
+f32 $lanes[4];
 $loop
 const float4 $name = (float4)($lanes[0], $lanes[1], $lanes[2], $lanes[3]);
 )";
@@ -145,10 +151,10 @@ std::string print_read4(const Context& context, const Lanes& lanes, ir::Value va
     return fmt::format("{}const float4 {} = {};\n", printer.statements(), name, vector);
   }
   const std::string array = context.signature.fresh_name("lanes");
-  const auto read = [&](const Index& position) {
-    return fmt::format("{}{}[lane] = element;", print_read(context, value, at(position), "element"), array);
-  };
-  return fill(kVectorOfLanes, {{"lanes", array}, {"loop", for_each_lane(lanes, read)}, {"name", name}});
+  const std::string read = print_read(context, value, at(Index::variable("along", lanes.extent)), "element");
+  const std::string body = fill(
+      kClampedLane, {{"position", lane_position(lanes)}, {"last", lanes.extent - 1}, {"read", read}, {"lanes", array}});
+  return fill(kVectorOfLanes, {{"lanes", array}, {"loop", fill(kFourLanes, {{"body", body}})}, {"name", name}});
 }
 
 std::string print_write4(const Context& context, const Lanes& lanes, const PositionOfLane& position,

@@ -131,13 +131,14 @@ std::optional<Template> depthwise_template(const ir::Graph& graph, const ir::Nod
     const auto lines = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(window[0])));
     return Tiling{threads, pixels, vectors, sliced ? lines : 1};
   };
-  // The widest tile that still fills the device; failing that, each line of a tall window is a slice.
-  const auto fills = [&](int64_t pixels) {
-    return 2 * element_count(depthwise_tiles(anchor, pixels)) >= busy_threads(limits);
+  // Wide tiles read the least. If they leave the device idle, each line of the window is a slice, and then they narrow.
+  const auto fills = [&](int64_t pixels, int64_t slices) {
+    return 2 * element_count(depthwise_tiles(anchor, pixels)) * slices >= busy_threads(limits);
   };
   int64_t pixels = std::max<int64_t>(4 / vectors, 1);
-  while (pixels > 1 && !fills(pixels)) pixels /= 2;
-  std::vector<Tiling> tilings{tiling(128, pixels, !fills(pixels) && window[0] > 3)};
+  const bool sliced = !fills(pixels, 1);
+  while (pixels > 1 && !fills(pixels, window[0])) pixels /= 2;
+  std::vector<Tiling> tilings{tiling(128, pixels, sliced)};
   for (const int64_t width : {1, 2, 4}) {
     tilings.insert(tilings.end(), {tiling(128, width, false), tiling(64, width, false), tiling(128, width, true),
                                    tiling(256, width, true)});
