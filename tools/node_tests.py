@@ -34,7 +34,7 @@ TABLE_START, TABLE_END = "<!-- written by tools/node_tests.py -->", "<!-- end of
 
 # The inputs, by position, whose values decide a shape. Every Reduce... operator's second input does too.
 SHAPE_DECIDING = {
-    **dict.fromkeys(("ConstantOfShape", "If", "NonZero"), (0,)),
+    **dict.fromkeys(("ConstantOfShape", "NonZero"), (0,)),
     **dict.fromkeys(("AffineGrid", "CenterCropPad", "Compress", "CumProd", "CumSum", "Expand", "OneHot"), (1,)),
     **dict.fromkeys(("Reshape", "Split", "Squeeze", "Tile", "TopK", "Unsqueeze", "Upsample"), (1,)),
     "Dropout": (1, 2),
@@ -94,6 +94,7 @@ def shape_deciding_inputs(case: Case) -> Arrays:
         needed.update(name for position, name in enumerate(node.input) if position in positions)
         if needed.intersection(node.output) and node.op_type not in ("Shape", "Size"):
             needed.update(node.input[:1] if node.op_type == "CastLike" else node.input)
+            needed.update(output.name for attribute in node.attribute for output in attribute.g.output)
     return {name: value for name, value in case.inputs.items() if name in needed}
 
 
@@ -134,7 +135,7 @@ def reason(outcome: Outcome) -> str:
     if outcome.verdict != Verdict.REFUSED:
         return outcome.verdict.value
     if "element type" in outcome.detail:
-        return "element type"
+        return "an unsupported element type"
     return re.sub(r"^(node '.*?' \(\w+\): )+", "", outcome.detail).split(":")[0]
 
 
