@@ -4,7 +4,9 @@
 
 #include "base/error.h"
 #include "codegen/cpu/backend.h"
+#include "codegen/cuda/backend.h"
 #include "compiler/opencl_stage.h"
+#include "runtime/cuda/device.h"
 
 namespace modelc::compiler {
 namespace {
@@ -34,6 +36,24 @@ codegen::CompiledStage compile_for_cpu(const pipeline::Stage& stage, const Optio
       {.cpu = options.cpu, .c_compiler = options.c_compiler, .precision = precision, .on_progress = on_progress});
 }
 
+std::string cuda_architecture(const std::string& device, const Options& options) {
+  if (!options.cuda_arch.empty()) return options.cuda_arch;
+  try {
+    return fmt::format("sm_{}", runtime::cuda::choose_device(runtime::cuda::list_devices(), device).architecture);
+  } catch (const Error& error) {
+    fail("{}. To compile for a GPU that is elsewhere, give --cuda-arch", error.what());
+  }
+}
+
+codegen::CompiledStage compile_for_cuda(const pipeline::Stage& stage, const Options& options, Precision precision,
+                                        codegen::Tuning& tuning) {
+  const auto on_progress = [&](int done, int total) {
+    options.report(fmt::format("building the {} stage, {} of {}", stage.name, done, total));
+  };
+  return codegen::cuda::compile_stage(
+      stage, {cuda_architecture(device_for(stage, options), options), precision, on_progress}, tuning);
+}
+
 codegen::CompiledStage compile_for_opencl(const pipeline::Stage& stage, const Options& options, Precision precision,
                                           codegen::Tuning& tuning) {
   return compile_opencl_stage(stage, device_for(stage, options), options, precision, tuning);
@@ -41,6 +61,7 @@ codegen::CompiledStage compile_for_opencl(const pipeline::Stage& stage, const Op
 
 constexpr std::array kBackends{
     Backend{"cpu", ".c", Precision::Fp32, compile_for_cpu},
+    Backend{"cuda", ".cu", Precision::Fp16, compile_for_cuda},
     Backend{"opencl", ".cl", Precision::Fp16, compile_for_opencl},
 };
 

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "codegen/compiled_stage.h"
+#include "codegen/tuning.h"
+#include "pipeline/program.h"
+
+namespace modelc::codegen::cuda {
+
+struct Options {
+  std::string architecture;  // "sm_87"
+  Precision precision = Precision::Fp16;
+  std::function<void(int done, int total)> on_progress{};  // of building the kernels; called one at a time
+};
+
+// Generates CUDA for an optimised stage and builds it with NVRTC. It needs no GPU.
+CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options, Tuning& tuning);
+
+}  // namespace modelc::codegen::cuda

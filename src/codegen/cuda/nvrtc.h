@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "artifact/cuda_code.h"
+#include "codegen/cuda/architecture.h"
+
+namespace modelc::codegen::cuda {
+
+// NVIDIA's compiler library, opened at run time.
+class Nvrtc {
+ public:
+  // The newest installed version that has `architecture`. An Error says what to install.
+  explicit Nvrtc(const Architecture& architecture);
+
+  // From any thread.
+  artifact::CudaModule build(const std::string& source) const;
+
+ private:
+  Architecture architecture_;
+  void* library_ = nullptr;  // stays loaded
+};
+
+}  // namespace modelc::codegen::cuda

@@ -1,0 +1,138 @@
+#include "runtime/cuda/device.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/error.h"
+
+namespace modelc::runtime::cuda {
+namespace {
+
+// CUdevice_attribute.
+constexpr int kMultiprocessorCount = 16;
+constexpr int kCapabilityMajor = 75;
+constexpr int kCapabilityMinor = 76;
+constexpr int kSharedBytesOptIn = 97;
+
+Device describe_device(int ordinal) {
+  Device device;
+  check(driver().device_get(&device.handle, ordinal), "open a GPU");
+  const auto attribute = [&](int which) {
+    int value = 0;
+    check(driver().device_attribute(&value, which, device.handle), "describe a GPU");
+    return value;
+  };
+  std::array<char, 256> name{};
+  check(driver().device_name(name.data(), name.size() - 1, device.handle), "describe a GPU");
+  device.name = name.data();
+  device.architecture = 10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor);
+  device.multiprocessors = attribute(kMultiprocessorCount);
+  device.shared_bytes = attribute(kSharedBytesOptIn);
+  return device;
+}
+
+bool contains_ignoring_case(const std::string& text, const std::string& part) {
+  const auto is_same = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
+  return !std::ranges::search(text, part, is_same).empty();
+}
+
+}  // namespace
+
+std::vector<Device> list_devices() {
+  int count = 0;
+  check(driver().device_count(&count), "count the GPUs");
+  std::vector<Device> devices(count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) devices[ordinal] = describe_device(ordinal);
+  return devices;
+}
+
+Device choose_device(const std::vector<Device>& devices, const std::string& wanted) {
+  if (devices.empty()) fail("the NVIDIA driver has no GPU to offer");
+  // "1" is a number even if there is no such GPU, but "4090" is part of a name.
+  const bool is_number = wanted.size() <= 2 && wanted.find_first_not_of("0123456789") == std::string::npos;
+  std::string known;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    if (wanted.empty() || (is_number ? wanted == std::to_string(i) : contains_ignoring_case(devices[i].name, wanted))) {
+      return devices[i];
+    }
+    known += fmt::format("{}{} ({})", known.empty() ? "" : ", ", i, devices[i].name);
+  }
+  fail("there is no CUDA device {}; this machine has {}", quote(wanted), known);
+}
+
+Session::Scope::Scope(const Session& session) { check(driver().push_context(session.context_), "use the GPU"); }
+
+Session::Scope::~Scope() {
+  Handle popped = nullptr;
+  driver().pop_context(&popped);
+}
+
+Session::Session(Device device) : device_(std::move(device)) {
+  constexpr unsigned kNonBlocking = 1;
+  check(driver().retain_context(&context_, device_.handle), "start the " + device_.name);
+  try {
+    const Scope scope(*this);
+    check(driver().create_stream(&stream_, kNonBlocking), "make a stream");
+  } catch (const Error&) {
+    driver().release_context(device_.handle);
+    throw;
+  }
+}
+
+Session::~Session() {
+  const Driver& api = driver();
+  if (api.push_context(context_) == kSuccess) {
+    api.synchronize(stream_);
+    for (auto entry = owned_.rbegin(); entry != owned_.rend(); ++entry) entry->second(entry->first);
+    for (const Address address : allocations_) api.free(address);
+    api.destroy_stream(stream_);
+    api.pop_context(&context_);
+  }
+  api.release_context(device_.handle);
+}
+
+Address Session::allocate(int64_t bytes) {
+  constexpr Status kOutOfMemory = 2;
+  Address address = 0;
+  const Status status = driver().allocate(&address, std::max<size_t>(bytes, 1));
+  size_t free = 0;
+  size_t total = 0;
+  if (status == kOutOfMemory && driver().memory_info(&free, &total) == kSuccess) {
+    fail("the {} has too little memory: {} MiB are needed, and {} of its {} MiB are free", device_.name,
+         (bytes >> 20) + 1, free >> 20, total >> 20);
+  }
+  check(status, "allocate memory");
+  allocations_.push_back(address);
+  return address;
+}
+
+void Session::free(Address address) {
+  if (std::erase(allocations_, address) > 0) check(driver().free(address), "free memory");
+}
+
+Session::Mapped Session::allocate_mapped(int64_t bytes) {
+  constexpr unsigned kDeviceMap = 2;
+  void* memory = nullptr;
+  check(driver().allocate_host(&memory, std::max<size_t>(bytes, 1), kDeviceMap), "allocate pinned memory");
+  Mapped mapped{{static_cast<std::byte*>(own(memory, driver().free_host)), static_cast<size_t>(bytes)}};
+  check(driver().address_of_host(&mapped.address, memory, 0), "map pinned memory");
+  std::ranges::fill(mapped.host, std::byte{0});
+  return mapped;
+}
+
+Handle Session::own(Handle handle, Status (*destroy)(Handle)) { return owned_.emplace_back(handle, destroy).first; }
+
+void Session::copy_to_device(Address to, std::span<const std::byte> from) const {
+  if (!from.empty()) check(driver().copy_to_device(to, from.data(), from.size(), stream_), "copy to the GPU");
+  synchronize();
+}
+
+void Session::copy_to_host(std::span<std::byte> to, Address from) const {
+  if (!to.empty()) check(driver().copy_to_host(to.data(), from, to.size(), stream_), "copy from the GPU");
+  synchronize();
+}
+
+void Session::synchronize() const { check(driver().synchronize(stream_), "finish its work"); }
+
+}  // namespace modelc::runtime::cuda

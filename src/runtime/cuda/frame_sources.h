@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "artifact/manifest.h"
+#include "runtime/cuda/device.h"
+#include "runtime/frame.h"
+
+namespace modelc::runtime::cuda {
+
+// Brings frames within a kernel's reach. Those on the GPU or in registered memory are read in place, which moves only
+// the pixels that the warp samples; any other is copied whole. The methods need a Session::Scope.
+class FrameSources {
+ public:
+  // Makes room for copies from the interface's cameras. Only a larger frame allocates again.
+  FrameSources(Session& session, const artifact::Interface& interface);
+  FrameSources(const FrameSources&) = delete;
+  FrameSources& operator=(const FrameSources&) = delete;
+  ~FrameSources();
+
+  // Memory that the driver cannot pin is left to be copied from.
+  void register_memory(std::span<const std::byte> memory);
+  void unregister_memory(std::span<const std::byte> memory);
+
+  // Valid for work that is put on the session's stream from now on.
+  Address address_of(const Frame& frame, size_t port);
+
+ private:
+  struct Pinned {
+    std::span<const std::byte> memory;
+    Address address = 0;
+  };
+  struct Copy {
+    Address address = 0;
+    int64_t capacity = 0;
+  };
+
+  void reserve(Copy& copy, int64_t bytes);
+
+  Session& session_;
+  std::vector<Pinned> pinned_;
+  std::vector<Copy> copies_;  // for each frame port
+};
+
+}  // namespace modelc::runtime::cuda

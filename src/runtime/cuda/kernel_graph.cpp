@@ -1,0 +1,84 @@
+#include "runtime/cuda/kernel_graph.h"
+
+#include "artifact/cuda_code.h"
+#include "base/error.h"
+
+namespace modelc::runtime::cuda {
+namespace {
+
+Status enqueue(const KernelCall& call, bool overlaps, Address stamp, Handle stream) {
+  std::vector<Address> values = call.arguments;
+  values.push_back(stamp);
+  std::vector<void*> arguments;
+  arguments.reserve(values.size());
+  for (Address& value : values) arguments.push_back(&value);
+  if (!overlaps) {
+    return driver().launch(call.function, call.blocks, 1, 1, call.threads, 1, 1, call.shared_bytes, stream,
+                           arguments.data(), nullptr);
+  }
+  LaunchAttribute early{LaunchAttribute::kProgrammaticStreamSerialization, {1}};
+  const LaunchConfig config{.grid = {static_cast<unsigned>(call.blocks), 1, 1},
+                            .block = {static_cast<unsigned>(call.threads), 1, 1},
+                            .shared_bytes = static_cast<unsigned>(call.shared_bytes),
+                            .stream = stream,
+                            .attributes = &early,
+                            .attribute_count = 1};
+  return driver().launch_with_config(&config, call.function, arguments.data(), nullptr);
+}
+
+}  // namespace
+
+StageCode::StageCode(Session& session, const artifact::Stage& stage, std::span<const std::byte> section)
+    : overlaps_(artifact::parse_cuda_architecture(stage.architecture) >= artifact::kFirstOverlappingArchitecture &&
+                driver().launch_with_config != nullptr) {
+  for (const artifact::CudaModule& code : artifact::split_cuda_modules(section)) {
+    Handle module = nullptr;
+    if (driver().load_module(&module, code.cubin.data()) != kSuccess) {
+      check(driver().load_module(&module, code.ptx.c_str()),
+            fmt::format("load kernels for {} on the {}, whose driver is for CUDA {}.{}", stage.architecture,
+                        session.device().name, driver().version / 1000, driver().version % 1000 / 10));
+    }
+    modules_.push_back(session.own(module, driver().unload_module));
+  }
+}
+
+KernelCall StageCode::call(const artifact::Launch& launch) const {
+  // CUfunction_attribute.
+  constexpr int kMostDynamicSharedBytes = 8;
+  constexpr int kPreferredSharedPercent = 9;
+  KernelCall call{nullptr, launch.tasks, launch.threads, launch.shared_bytes, overlaps_};
+  for (Handle module : modules_) {
+    if (driver().get_function(&call.function, module, launch.symbol.c_str()) != kSuccess) continue;
+    check(driver().set_function_attribute(call.function, kMostDynamicSharedBytes, launch.shared_bytes),
+          "give a kernel its shared memory");
+    // Two kernels can share a multiprocessor only if they divide its cache alike.
+    if (overlaps_)
+      check(driver().set_function_attribute(call.function, kPreferredSharedPercent, 100), "set a kernel up");
+    return call;
+  }
+  fail("its code has no kernel {}", quote(launch.symbol));
+}
+
+Handle capture_graph(Session& session, std::span<const KernelCall> calls, Address stamps) {
+  constexpr int kThreadLocalCapture = 1;
+  check(driver().begin_capture(session.stream(), kThreadLocalCapture), "start a graph");
+  Status status = kSuccess;
+  for (size_t i = 0; i < calls.size() && status == kSuccess; ++i) {
+    const Address stamp = stamps == 0 ? 0 : stamps + i * sizeof(uint64_t);
+    status = enqueue(calls[i], i > 0 && calls[i].may_start_early, stamp, session.stream());
+  }
+  Handle graph = nullptr;
+  const Status ended = driver().end_capture(session.stream(), &graph);
+  if (graph != nullptr) session.own(graph, driver().destroy_graph);
+  check(status, "add a kernel to a graph");
+  check(ended, "end a graph");
+
+  Handle executable = nullptr;
+  check(driver().instantiate(&executable, graph, 0), "build a graph");
+  check(driver().upload_graph(session.own(executable, driver().destroy_executable), session.stream()),
+        "upload a graph");
+  session.synchronize();
+  return executable;
+}
+
+}  // namespace modelc::runtime::cuda

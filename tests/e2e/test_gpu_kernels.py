@@ -1,0 +1,149 @@
+"""Each kind of GPU kernel on ragged shapes, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from compare import relative_error
+from small_models import from_text
+
+TOLERANCES = {"fp32": 5e-4, "fp16": 1e-2}
+
+
+class Layers:
+    """Independent pieces of one graph, so that one compile tests many and they share their launches."""
+
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+        self.inputs, self.constants, self.lines, self.outputs = {}, {}, [], []
+
+    def input(self, *shape, mean=0.0, deviation=1.0):
+        name = f"x{len(self.inputs)}"
+        self.inputs[name] = np.float32(self.rng.normal(mean, deviation, shape))
+        return name
+
+    def constant(self, value):
+        name = f"c{len(self.constants)}"
+        self.constants[name] = value
+        return name
+
+    def weights(self, *shape, terms=1):
+        return self.constant(np.float32(self.rng.normal(0, terms**-0.5, shape)))
+
+    def node(self, operator, *inputs, **attributes):
+        name = f"v{len(self.lines)}"
+        settings = ", ".join(f"{key} = {value}" for key, value in attributes.items())
+        self.lines.append(f"{name} = {operator}{f' <{settings}>' if settings else ''} ({', '.join(inputs)})")
+        return name
+
+    def linear(self, x, terms, columns):
+        return self.node(
+            "Add", self.node("MatMul", x, self.weights(terms, columns, terms=terms)), self.weights(columns)
+        )
+
+    def conv(self, x, channels, outputs, size, stride=1, groups=1, dilation=1):
+        weights = self.weights(outputs, channels // groups, size, size, terms=channels // groups * size * size)
+        pads = [size // 2 * dilation] * 4
+        settings = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": pads, "group": groups}
+        return self.node("Conv", x, weights, self.weights(outputs), **settings)
+
+    def layer_norm(self, x, terms):
+        return self.node("LayerNormalization", x, self.weights(terms), self.weights(terms))
+
+    def save(self, path):
+        inputs = ", ".join(f"float{list(array.shape)} {name}" for name, array in self.inputs.items())
+        outputs = ", ".join(f"float[] {name}" for name in self.outputs)
+        from_text(path, f"({inputs}) => ({outputs}) {{ {'  '.join(self.lines)} }}", **self.constants)
+        onnx.save(onnx.shape_inference.infer_shapes(onnx.load(path), strict_mode=True), path)
+        return path
+
+
+def products(g):
+    for rows, terms, columns in ((1, 1283, 55), (9, 200, 990), (17, 2, 3), (345, 96, 36), (130, 520, 72)):
+        g.outputs.append(g.linear(g.node("Relu", g.linear(g.input(rows, terms), terms, columns)), columns, 24))
+    g.outputs.append(g.node("MatMul", g.input(3, 1, 21, 40), g.input(3, 2, 40, 24)))
+    g.outputs.append(g.node("MatMul", g.input(2, 3, 5, 19), g.weights(3, 19, 7)))
+
+
+def deep_product(g):
+    """Alone in its launch, so that it may be split over a cluster."""
+    g.outputs.append(g.linear(g.layer_norm(g.linear(g.input(100, 24), 24, 4104), 4104), 4104, 200))
+
+
+def convolutions(g):
+    for channels, outputs, size, stride, groups in ((3, 20, 3, 2, 1), (4, 32, 4, 4, 1), (24, 36, 3, 1, 3)):
+        x = g.node("Relu", g.conv(g.input(2, channels, 19, 23), channels, outputs, size, stride, groups))
+        g.outputs.append(g.conv(x, outputs, 10, 3, dilation=2))
+
+
+def depthwise(g):
+    for channels, multiplier, size, stride, dilation in ((20, 1, 5, 2, 1), (7, 2, 7, 2, 1), (6, 3, 3, 1, 2)):
+        x = g.input(2, channels, 15, 23)
+        g.outputs.append(g.conv(x, channels, channels * multiplier, size, stride, channels, dilation))
+    first = g.conv(g.input(1, 44, 13, 21), 44, 44, 3, groups=44)
+    g.outputs.append(g.node("Add", first, g.conv(g.conv(first, 44, 44, 7, groups=44), 44, 44, 1)))
+
+
+def attention(g):
+    for queries, keys, depth in ((1, 9, 64), (37, 50, 24), (70, 288, 64)):
+        q, k, v = (g.linear(g.input(3, tokens, 8), 8, depth) for tokens in (queries, keys, keys))
+        scores = g.node("MatMul", q, g.node("Transpose", k, perm=[0, 2, 1]))
+        mask = g.constant(np.triu(np.ones((queries, keys), bool), 1 + keys - queries))
+        scaled = g.node("Mul", scores, g.constant(np.float32(0.5 * depth**-0.5)))
+        masked = g.node("Where", mask, g.constant(np.float32(-np.inf)), scaled)
+        g.outputs.append(g.node("MatMul", g.node("Softmax", masked), v))
+
+
+def rows(g):
+    for count, terms in ((1, 512), (300, 64), (5, 1001), (33, 3), (2, 20000)):
+        g.outputs += [g.layer_norm(g.input(count, terms), terms), g.node("Softmax", g.input(count, terms))]
+    for count, terms, columns in ((1, 64, 10), (50, 200, 96)):
+        g.outputs.append(g.linear(g.layer_norm(g.linear(g.input(count, 8), 8, terms), terms), terms, columns))
+    for axes in ([1], [2], [0, 2], [0, 1], [0, 1, 2]):
+        x, where = g.input(7, 345, 12, mean=1), g.constant(np.int64(axes))
+        g.outputs += [g.node("ReduceSum", x, where), g.node("ReduceMax", x, where)]
+
+
+def large_sums(g):
+    """A half ends at 65504."""
+    near_100 = g.node("MatMul", g.input(2048, 8, mean=100), g.constant(np.eye(8, dtype=np.float32)))
+    total = g.node("ReduceSum", near_100, g.constant(np.int64([0])))
+    g.outputs += [g.node("ReduceMean", near_100, g.constant(np.int64([0]))), g.linear(total, 8, 16)]
+    g.outputs.append(g.node("ReduceMean", g.input(1, 2048, mean=100)))
+
+
+def spelled_out_layer_norm(g):
+    """The square of 300 is no half. With its square used again, the second is not recognised as a norm."""
+    for shows_variance in (False, True):
+        x = g.node("MatMul", g.node("Sign", g.input(9, 64)), g.constant(300 * np.eye(64, dtype=np.float32)))
+        last = g.constant(np.int64([-1]))
+        centred = g.node("Sub", x, g.node("ReduceMean", x, last))
+        square = g.node("Pow", centred, g.constant(np.float32(2)))
+        deviation = g.node("Sqrt", g.node("Add", g.node("ReduceMean", square, last), g.constant(np.float32(1e-5))))
+        g.outputs.append(g.linear(g.node("Div", centred, deviation), 64, 16))
+        if shows_variance:
+            g.outputs.append(g.linear(square, 64, 16))
+
+
+CASES = (products, deep_product, convolutions, depthwise, attention, rows, large_sums, spelled_out_layer_norm)
+
+
+def build(case):
+    layers = Layers()
+    case(layers)
+    return layers
+
+
+@pytest.mark.parametrize("precision", TOLERANCES)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+def test_matches_onnx_runtime(modelc, target, tmp_path, case, precision):
+    if target == "cpu":
+        pytest.skip("needs a GPU: tools/gpu_check.py runs it")
+    layers, artifact = build(case), tmp_path / "model.mdlc"
+    path = layers.save(tmp_path / "model.onnx")
+    modelc.check("compile", path, artifact, "--precision", precision)
+    got = modelc.run(artifact, {name: array[None] for name, array in layers.inputs.items()})
+    want = onnxruntime.InferenceSession(path).run(layers.outputs, layers.inputs)
+    errors = {name: relative_error(got[name][0], array) for name, array in zip(layers.outputs, want)}
+    assert all(error <= TOLERANCES[precision] for error in errors.values()), errors
