@@ -4,9 +4,22 @@
 
 #include "base/cpu_features.h"
 #include "base/error.h"
+#include "runtime/cuda/device.h"
 #include "runtime/opencl/device.h"
 
 namespace modelc::cli {
+
+namespace {
+
+std::vector<runtime::cuda::Device> cuda_devices() {
+  try {
+    return runtime::cuda::list_devices();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace
 
 std::string devices_text() {
   const auto line = [](std::string_view target, std::string_view number, std::string_view description) {
@@ -17,6 +30,12 @@ std::string devices_text() {
   std::string text = line("target", "device", "description") + line("cpu", "", cpu);
 
   int number = 0;
+  for (const runtime::cuda::Device& device : cuda_devices()) {
+    text +=
+        line("cuda", std::to_string(number++),
+             fmt::format("{}: sm_{}, {} multiprocessors", device.name, device.architecture, device.multiprocessors));
+  }
+  number = 0;
   for (const runtime::opencl::Device& device : runtime::opencl::list_devices()) {
     text += line("opencl", std::to_string(number++),
                  fmt::format("{}: {}, {} compute units, {} MB", device.name, device.is_gpu ? "GPU" : "not a GPU",
@@ -33,8 +52,10 @@ std::string devices_text() {
 std::vector<std::string> devices_in_use(const artifact::Manifest& manifest) {
   std::vector<std::string> names;
   for (const artifact::Stage& stage : manifest.stages) {
-    if (stage.target != "opencl") continue;
-    const std::string name = runtime::opencl::find_device(runtime::opencl::list_devices(), stage.device).identity();
+    if (stage.target == "cpu") continue;
+    const std::string name =
+        stage.target == "cuda" ? runtime::cuda::choose_device(cuda_devices(), stage.device).name
+                               : runtime::opencl::find_device(runtime::opencl::list_devices(), stage.device).identity();
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
   return names;

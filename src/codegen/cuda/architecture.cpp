@@ -22,7 +22,8 @@ int64_t typical_multiprocessors(int number) {
 Architecture architecture_named(const std::string& name) {
   const int number = artifact::parse_cuda_architecture(name);
   if (number < 70) fail("{} has no tensor cores; modelc needs sm_70 or later", name);
-  return {number, typical_multiprocessors(number), int64_t{number < 80 ? 64 : 99} * 1024};
+  return {number, typical_multiprocessors(number), int64_t{number < 80 ? 64 : 99} * 1024,
+          number == 90 ? 200 * 1024 : 0};
 }
 
 }  // namespace modelc::codegen::cuda

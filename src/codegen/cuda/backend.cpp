@@ -19,7 +19,6 @@ constexpr std::string_view kTransferKernel = R"(
 struct Copy { u8* to; const u8* from; u64 bytes; };
 
 extern "C" __global__ void transfer(const Copy* copies, u64* stamp) {
-  let_next_kernel_start();
   const Copy copy = copies[blockIdx.x];
   wait_for_inputs(stamp);
   if (16 * threadIdx.x < copy.bytes) ((raw<16>*)copy.to)[threadIdx.x] = ((const raw<16>*)copy.from)[threadIdx.x];
@@ -70,9 +69,7 @@ CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options
   compiled.stage.arena_bytes = schedule.arena_bytes;
   Weights weights;
   LaunchPrinter printer(setting, schedule, weights, tuning);
-  for (const Level& level : schedule.levels) {
-    for (artifact::Launch& launch : printer.print(level)) compiled.stage.launches.push_back(std::move(launch));
-  }
+  compiled.stage.launches = printer.print();
 
   const std::string header = print_cuda_header(stage.graph);
   compiled.source = header + print_entries(printer, 0, 1);

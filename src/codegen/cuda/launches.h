@@ -22,8 +22,8 @@ class LaunchPrinter {
   LaunchPrinter(const Setting& setting, const Schedule& schedule, Weights& weights, Tuning& tuning)
       : setting_(setting), schedule_(schedule), weights_(weights), tuning_(tuning) {}
 
-  // One launch, unless the level has more arguments than a kernel can take.
-  std::vector<artifact::Launch> print(const Level& level);
+  // One launch for each level, unless it has more arguments than a kernel can take.
+  std::vector<artifact::Launch> print();
 
   const std::vector<Entry>& entries() const { return entries_; }
   std::string definitions_of(const std::set<std::string>& callees) const;
@@ -38,8 +38,16 @@ class LaunchPrinter {
     int64_t cluster = 1;
   };
 
+  // Bytes of the weights section.
+  struct Range {
+    int64_t begin = 0;
+    int64_t end = 0;
+  };
+
+  void print_calls(const Level& level, std::vector<std::vector<Call>>& launches);
+  std::vector<Range> plan_prefetches(const std::vector<std::vector<Call>>& launches) const;
   Call print_call(const Group& group, int64_t multiprocessors, bool is_alone);
-  artifact::Launch print_launch(std::span<const Call> calls);
+  artifact::Launch print_launch(std::span<const Call> calls, Range prefetched);
 
   const Setting& setting_;
   const Schedule& schedule_;

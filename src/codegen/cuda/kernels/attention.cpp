@@ -37,7 +37,7 @@ $write_weights
 wait_for_copies<0>();
 $tile<$rows, $columns> tile;
 for (idx term = $first_term; term < $keys; term += $term_step) {
-  tile.step<$weight_pitch, $value_pitch>(weights + term, values + ($value_offset) + term);
+  tile.step<$weight_pitch, $value_arrangement>(weights + term, values + ($value_offset));
 }
 __syncthreads();
 tile.write<$partial_pitch>(partials + ($partial_offset));
@@ -66,7 +66,8 @@ struct AttentionLayout {
   SharedTile scores;
   SharedTile queries;
   SharedTile keys;
-  ProductTiling mix;  // its right operand is the values
+  ProductTiling mix;           // its right operand is the values
+  bool values_by_key = false;  // they stay as they usually are in memory, and are transposed on their way to registers
 
   int64_t row_threads() const { return kThreads / scores.lines; }
   int64_t keys_offset() const { return scores.bytes() + queries.bytes(); }
@@ -85,8 +86,9 @@ AttentionLayout lay_out_attention(const Setting& setting, const Group& group, in
   ProductTiling mix{.rows = rows, .columns = round_up(mixing.columns, 16)};
   mix.warps_across = widest_vector(mix.columns / 16, kWarps);
   mix.left = {dtype, rows, keys};
-  mix.right = {dtype, mix.columns, keys};
-  return {scoring, mixing, {DType::F32, rows, keys}, {dtype, rows, depth}, {dtype, keys, depth}, mix};
+  const bool by_key = dtype == DType::F16 && setting.architecture.has_mma();
+  mix.right = by_key ? SharedTile{dtype, keys, mix.columns} : SharedTile{dtype, mix.columns, keys};
+  return {scoring, mixing, {DType::F32, rows, keys}, {dtype, rows, depth}, {dtype, keys, depth}, mix, by_key};
 }
 
 bool fits_in_block(const Setting& setting, const AttentionLayout& layout) {
@@ -106,6 +108,15 @@ AttentionLayout choose_attention_layout(const Context& context) {
       fmt::format("{} on {} attention {}x{}x{}x{}", context.architecture.name(), context.multiprocessors,
                   scoring.batches, scoring.rows, scoring.depth, scoring.columns);
   return names[context.tuning.choose(key, names)] == "16 queries" ? narrow : wide;
+}
+
+Operand values_of(const Context& context, const AttentionLayout& layout, const Index& batch) {
+  Operand values = layout.mixing.right(context.last(), batch);
+  if (!layout.values_by_key) return values;
+  const auto swapped = [locate = values.locate](const Index& key, const Index& column, Bounds& bounds) {
+    return locate(column, key, bounds);
+  };
+  return {values.kernel, values.value, values.terms, values.lines, values.lines, swapped};
 }
 
 struct SoftmaxText {
@@ -168,38 +179,41 @@ Blocks print_attention(const Context& context) {
   const SoftmaxText softmax = print_softmax_parts(context, layout, place, width);
   const Coordinates warp = unflatten(thread_index() / 32, {mix.slices(), mix.warps_across});
   const int64_t columns = mix.columns / mix.warps_across;
+  const Index term = Index::variable("term", layout.keys.lines);
   const KernelScope scoring = context.scope(0);
   return {element_count(grid),
-          fill(kAttention, {{"type", type_name(layout.keys.dtype)},
-                            {"tile", layout.keys.dtype == DType::F16 ? "HalfTile" : "FloatTile"},
-                            {"queries_offset", layout.scores.bytes()},
-                            {"keys_offset", layout.keys_offset()},
-                            {"load_queries", print_tile_load(context, layout.scoring.left(scoring, place.batch),
-                                                             layout.queries, "queries", place.first_row, 0)},
-                            {"load_keys", print_tile_load(context, layout.scoring.right(scoring, place.batch),
-                                                          layout.keys, "keys", 0, 0)},
-                            {"load_values", print_tile_load(context, layout.mixing.right(context.last(), place.batch),
-                                                            mix.right, "values", 0, 0)},
-                            {"keys", layout.keys.lines},
-                            {"warps", kWarps},
-                            {"rows", mix.rows},
-                            {"depth", layout.keys.terms},
-                            {"key_pitch", layout.keys.pitch()},
-                            {"score_pitch", layout.scores.pitch()},
-                            {"length", layout.scoring.columns},
-                            {"row_threads", layout.row_threads()},
-                            {"width", width},
-                            {"read_scores", softmax.reads},
-                            {"write_weights", softmax.writes},
-                            {"columns", columns},
-                            {"first_term", warp[0] * 16},
-                            {"term_step", mix.slices() * 16},
-                            {"weight_pitch", layout.scores.pitch() * 4 / size_of(layout.keys.dtype)},
-                            {"value_pitch", mix.right.pitch()},
-                            {"value_offset", warp[1] * columns * mix.right.pitch()},
-                            {"partial_pitch", mix.partial_pitch()},
-                            {"partial_offset", warp[0] * mix.rows * mix.partial_pitch() + warp[1] * columns},
-                            {"finish", print_product_finish(context, layout.mixing, mix, place)}}),
+          fill(kAttention,
+               {{"type", type_name(layout.keys.dtype)},
+                {"tile", layout.keys.dtype == DType::F16 ? "HalfTile" : "FloatTile"},
+                {"queries_offset", layout.scores.bytes()},
+                {"keys_offset", layout.keys_offset()},
+                {"load_queries", print_tile_load(context, layout.scoring.left(scoring, place.batch), layout.queries,
+                                                 "queries", place.first_row, 0)},
+                {"load_keys",
+                 print_tile_load(context, layout.scoring.right(scoring, place.batch), layout.keys, "keys", 0, 0)},
+                {"load_values",
+                 print_tile_load(context, values_of(context, layout, place.batch), mix.right, "values", 0, 0)},
+                {"keys", layout.keys.lines},
+                {"warps", kWarps},
+                {"rows", mix.rows},
+                {"depth", layout.keys.terms},
+                {"key_pitch", layout.keys.pitch()},
+                {"score_pitch", layout.scores.pitch()},
+                {"length", layout.scoring.columns},
+                {"row_threads", layout.row_threads()},
+                {"width", width},
+                {"read_scores", softmax.reads},
+                {"write_weights", softmax.writes},
+                {"columns", columns},
+                {"first_term", warp[0] * 16},
+                {"term_step", mix.slices() * 16},
+                {"weight_pitch", layout.scores.pitch() * 4 / size_of(layout.keys.dtype)},
+                {"value_arrangement", fmt::format("{}{}", mix.right.pitch(), layout.values_by_key ? ", true" : "")},
+                {"value_offset", layout.values_by_key ? term * mix.right.pitch() + warp[1] * columns
+                                                      : warp[1] * columns * mix.right.pitch() + term},
+                {"partial_pitch", mix.partial_pitch()},
+                {"partial_offset", warp[0] * mix.rows * mix.partial_pitch() + warp[1] * columns},
+                {"finish", print_product_finish(context, layout.mixing, mix, place)}}),
           layout.shared_bytes()};
 }
 

@@ -7,7 +7,7 @@
 namespace modelc::codegen::cuda {
 namespace {
 
-constexpr size_t kDepthwiseCandidates = 12;
+constexpr size_t kDepthwiseCandidates = 20;
 
 struct RankedTiling {
   DepthwiseTiling patches;
@@ -76,7 +76,8 @@ std::optional<RankedTiling> tile_for(const Context& context, const Patch& tile) 
                                 ceil_div(image.height * image.width * image.channels, 8 * kThreads) * 80);
   const int64_t blocks = element_count(depthwise_grid(context.last().anchor().type.shape, tile));
   const int64_t waves = ceil_div(blocks, context.multiprocessors);
-  tiling.cycles = static_cast<double>(waves) * (cycles + 150) + static_cast<double>(ceil_div(waves, 2)) * 800;
+  tiling.cycles = (static_cast<double>(blocks) / static_cast<double>(context.multiprocessors) + 1) * (cycles + 150) +
+                  static_cast<double>(ceil_div(waves, 2)) * 800;
   return tiling;
 }
 

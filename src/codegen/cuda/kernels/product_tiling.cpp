@@ -8,7 +8,7 @@
 namespace modelc::codegen::cuda {
 namespace {
 
-constexpr size_t kProductCandidates = 16;
+constexpr size_t kProductCandidates = 20;
 constexpr int64_t kMostSumsInThread = 64;
 constexpr int64_t kMostFinishingPasses = 8;
 
@@ -31,8 +31,11 @@ class TilingSearch {
         if (rows >= product_.rows + 16 || (columns > 16 && columns >= product_.columns + 16)) continue;
         for (int64_t splits = 1; splits == 1 || (may_split && splits <= 8 && product_.depth >= 128 * splits);
              splits *= 2) {
-          if (const auto best = best_warps({.rows = rows, .columns = columns, .splits = splits}))
-            tilings.push_back(*best);
+          for (const bool is_sole : {false, true}) {
+            if (is_sole && (context_.architecture.sole_shared_bytes == 0 || product_.rows < 16)) continue;
+            if (const auto best = best_warps({.rows = rows, .columns = columns, .splits = splits, .is_sole = is_sole}))
+              tilings.push_back(*best);
+          }
         }
       }
     }
@@ -55,13 +58,17 @@ class TilingSearch {
     return best;
   }
 
-  // Chunks are as deep as a quarter of shared memory allows, unless shallower ones need less padding.
+  int64_t room(const ProductTiling& tiling) const {
+    return tiling.is_sole ? context_.architecture.sole_shared_bytes : context_.architecture.shared_bytes;
+  }
+
+  // Chunks are as deep as about a quarter of shared memory allows, unless shallower ones need less padding.
   void cut_into_chunks(ProductTiling& tiling) const {
     const int64_t lines = product_.rows < 16 && !uses_wmma_ ? product_.rows : tiling.rows;
     const int64_t term_bytes = lines * size_of(left_) + tiling.columns * size_of(right_);
     const int64_t step = 16 * tiling.slices();
     const int64_t steps = ceil_div(product_.depth, step * tiling.splits);
-    const int64_t most = std::clamp<int64_t>(context_.architecture.shared_bytes / 4 / (term_bytes * step), 1, steps);
+    const int64_t most = std::clamp<int64_t>(room(tiling) / (tiling.is_sole ? 5 : 4) / (term_bytes * step), 1, steps);
     int64_t chosen = most;
     for (int64_t each = most; each * 2 > most; --each) {
       if (round_up(steps, each) < round_up(steps, chosen)) chosen = each;
@@ -69,8 +76,7 @@ class TilingSearch {
     tiling.left = {left_, lines, chosen * step};
     tiling.right = {right_, tiling.columns, chosen * step};
     tiling.chunks = ceil_div(steps, chosen);
-    tiling.stages =
-        std::min(tiling.chunks, context_.architecture.shared_bytes / (tiling.left.bytes() + tiling.right.bytes()));
+    tiling.stages = std::min(tiling.chunks, room(tiling) / (tiling.left.bytes() + tiling.right.bytes()));
   }
 
   bool is_possible(const ProductTiling& tiling) const {
@@ -78,7 +84,7 @@ class TilingSearch {
     const int64_t finished = tiling.left.lines / tiling.splits * tiling.columns / finishing_width(product_, tiling);
     return sums <= (left_ == DType::F16 ? kMostSumsInThread : kMostSumsInThread / 2) &&
            finished <= kMostFinishingPasses * kThreads && tiling.preloaded() >= std::min<int64_t>(tiling.chunks, 2) &&
-           tiling.shared_bytes() <= context_.architecture.shared_bytes;
+           tiling.shared_bytes() <= room(tiling);
   }
 
   double cycles(const ProductTiling& tiling) const {
@@ -102,8 +108,11 @@ class TilingSearch {
                            ceil_div(product_.columns, tiling.columns) * tiling.splits;
     const int64_t waves = ceil_div(blocks, context_.multiprocessors);
     const double overlap = tiling.chunks > 2 ? 0.3 : 0.8;
-    return real(waves) * (std::max(loading, computing) + overlap * std::min(loading, computing) + finishing + 100) +
-           real(ceil_div(waves, 2)) * 900;
+    const double share = real(blocks) / real(context_.multiprocessors);
+    const double crowd = tiling.is_sole ? real(waves) : std::max(1.0, share + 0.5);
+    const double load = loading * std::max(1.0, 1.6 * share);
+    return std::max(load, crowd * computing) + overlap * std::min(load, crowd * computing) + crowd * (finishing + 100) +
+           real(tiling.is_sole ? waves : ceil_div(waves, 2)) * 900 + (tiling.is_sole ? 300 : 0);
   }
 
   const Context& context_;
@@ -127,8 +136,8 @@ ProductTiling choose_product_tiling(const Context& context, const Product& produ
   std::vector<std::string> names;
   for (size_t i = 0; i < std::min(ranked.size(), kProductCandidates); ++i) {
     const ProductTiling& tiling = ranked[i];
-    names.push_back(fmt::format("{}x{} warps {}x{} splits {}", tiling.rows, tiling.columns, tiling.warps_down,
-                                tiling.warps_across, tiling.splits));
+    names.push_back(fmt::format("{}x{} warps {}x{} splits {}{}", tiling.rows, tiling.columns, tiling.warps_down,
+                                tiling.warps_across, tiling.splits, tiling.is_sole ? " sole" : ""));
   }
   const std::string key =
       fmt::format("{} on {} {} {} {}x{}x{}x{}", context.architecture.name(), context.multiprocessors,

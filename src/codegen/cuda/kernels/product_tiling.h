@@ -19,6 +19,7 @@ struct ProductTiling {
   int64_t stages = 1;  // chunks that shared memory holds
   SharedTile left{};   // one chunk; it has fewer lines than `rows` only in a product with under 16
   SharedTile right{};
+  bool is_sole = false;  // takes over half of a multiprocessor's shared memory, so that no two blocks land on one
 
   int64_t slices() const { return kWarps / (warps_down * warps_across); }
   int64_t preloaded() const { return chunks <= stages ? chunks : stages - 1; }
@@ -26,7 +27,9 @@ struct ProductTiling {
   // Each slice leaves its sums in shared memory, over the operands.
   int64_t partial_pitch() const { return columns + 8; }
   int64_t partial_bytes() const { return slices() * left.lines * partial_pitch() * 4; }
-  int64_t shared_bytes() const { return std::max(stages * (left.bytes() + right.bytes()), partial_bytes()); }
+  int64_t shared_bytes() const {
+    return std::max({stages * (left.bytes() + right.bytes()), partial_bytes(), int64_t{is_sole ? 115 * 1024 : 0}});
+  }
 };
 
 // The types are those of the operands in shared memory.

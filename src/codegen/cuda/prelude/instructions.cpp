@@ -89,16 +89,12 @@ template <int Bytes> INLINE raw<Bytes> fetch(const void* from) {
   return to;
 }
 
-// From sm_90 on a kernel starts while those before it still run, and may read only weights until it has waited.
-INLINE void let_next_kernel_start() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
+// From sm_90 on a kernel starts while the one before it still runs, and may read only weights until it has waited.
+// It lets the next one start only then: kernels that wait in a longer queue crowd onto the same multiprocessors.
 INLINE void wait_for_inputs(u64* stamp) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
   if (stamp && blockIdx.x == 0 && threadIdx.x == 0) {
     u64 now;
@@ -153,6 +149,11 @@ INLINE void load_matrices(u32& a, u32& b, u32& c, u32& d, const f16* row) {
 
 INLINE void load_matrices(u32& a, u32& b, const f16* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];" : "=r"(a), "=r"(b) : "r"(shared_address(row)));
+}
+
+INLINE void load_transposed(u32& a, u32& b, u32& c, u32& d, const f16* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"(shared_address(row)));
 }
 
 INLINE void mma(f32 (&c)[4], u32 a0, u32 a1, u32 a2, u32 a3, u32 b0, u32 b1) {

@@ -39,6 +39,26 @@ template <int Rows, int Columns> struct FloatTile : Sums<Rows, Columns> {
   }
 };
 
+// With one row, the threads that would have the other seven take a share of the terms instead.
+template <int Columns> struct FloatTile<1, Columns> : Sums<1, Columns> {
+  template <int LeftPitch, int RightPitch, class Right> INLINE void step(const f32* left, const Right* right) {
+    const int lane = threadIdx.x % 32;
+    const vec<f32, 2> a = load<2>(left + lane / 4 * 2);
+    UNROLL for (int j = 0; j < Columns / 4; ++j) {
+      const vec<f32, 2> b = load<2>(right + (j / 2 * 8 + lane % 4 * 2 + j % 2) * RightPitch + lane / 4 * 2);
+      EACH(2) this->sums[0][j / 2][j % 2] += a[el] * b[el];
+    }
+  }
+
+  template <int Pitch> INLINE void write(f32* to) {
+    UNROLL for (int j = 0; j < Columns / 4; ++j) {
+      f32& sum = this->sums[0][j / 2][j % 2];
+      sum = across<4, 8>(splat<1>(sum), [](f32 a, f32 b) { return a + b; })[0];
+    }
+    Sums<1, Columns>::template write<Pitch>(to);
+  }
+};
+
 #if __CUDA_ARCH__ >= 800
 // With `Sharers` above 0 it also sums each row's terms and their squares, and that many warps which have the same rows
 // divide this work. write() puts the two after the last warp's columns.
@@ -49,13 +69,16 @@ template <int Rows, int Columns, int Sharers = 0> struct HalfTile : Sums<Rows, C
 
   static INLINE int sharer() { return threadIdx.x / 32 % kSharers; }
 
-  template <int LeftPitch, int RightPitch> INLINE void step(const f16* left, const f16* right) {
+  // `ByTerm` says that the right operand has a line of columns for each term instead. Columns is then a multiple of 16.
+  template <int LeftPitch, int RightPitch, bool ByTerm = false> INLINE void step(const f16* left, const f16* right) {
     constexpr u32 kOnes = 0x3c003c00;
     const int lane = threadIdx.x % 32;
     u32 b[Base::kAcross][2];
     UNROLL for (int j = 0; j < Base::kAcross; j += 2) {
       const f16* const line = right + (8 * j + lane % 8) * RightPitch + lane / 8 % 2 * 8;
-      if (j + 1 < Base::kAcross) {
+      if constexpr (ByTerm) {
+        load_transposed(b[j][0], b[j][1], b[j + 1][0], b[j + 1][1], right + lane % 16 * RightPitch + 8 * j + lane / 16 * 8);
+      } else if (j + 1 < Base::kAcross) {
         load_matrices(b[j][0], b[j][1], b[j + 1][0], b[j + 1][1], line + lane / 16 * 8 * RightPitch);
       } else {
         load_matrices(b[j][0], b[j][1], line);
