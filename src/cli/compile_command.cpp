@@ -87,7 +87,9 @@ void run_compile(CompileRequest request) {
   compiler::Options& options = request.options;
   for (const auto& [name, path] : request.constant_files) options.import.constants[name] = read_npy(path);
   options.on_progress = progress_printer();
+  options.on_stash_miss = [](std::string_view why) { fmt::print(stderr, "the stash was not used: {}\n", why); };
   const compiler::Summary summary = compiler::compile(options);
+  if (summary.is_from_stash) fmt::print(stderr, "{} was restored from {}\n", options.output, options.stash_directory);
   if (summary.unchecked_because) {
     fmt::print(stderr, "{} is unchecked: {}. Run `modelc verify` on it where it is to run.\n", options.output,
                *summary.unchecked_because);
@@ -151,6 +153,9 @@ void add_result_flags(CLI::App& command, compiler::Options& options) {
       ->type_name("MS")
       ->group(group);
   command.add_flag("--chunk", options.chunked, "Write the artifact in openpilot's 45 MiB chunks")->group(group);
+  command.add_option("--stash", options.stash_directory, "Copy the artifact from here, if it is what would be built")
+      ->type_name("DIR")
+      ->group(group);
   command.add_option("--dump", options.dump_directory, "Write the IR after each pass, and the generated source")
       ->type_name("DIR")
       ->group(group);

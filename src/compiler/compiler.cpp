@@ -9,6 +9,7 @@
 #include "base/paths.h"
 #include "compiler/build.h"
 #include "compiler/self_check.h"
+#include "compiler/stash.h"
 #include "compiler/targets.h"
 #include "runtime/self_test.h"
 
@@ -106,22 +107,59 @@ void check_counts(const artifact::Manifest& manifest, const Options& options) {
   check(reads.gated, "gated image reads", "--max-gated-image-reads", options.max_gated_image_reads);
 }
 
+// Also holds the artifact to the limits that need no run.
+Summary summarize(const artifact::Manifest& manifest, const Options& options) {
+  Summary summary{.model_type = manifest.interface.model_type,
+                  .kernels = artifact::kernel_count(manifest),
+                  .unchecked_because = runtime::obstacle_to_running(manifest)};
+  for (const artifact::SourceFile& file : manifest.provenance.sources) summary.source_bytes += file.bytes;
+  check_counts(manifest, options);
+  if (options.max_step_ms && summary.unchecked_because) {
+    fail("--max-step-ms cannot be checked on this machine: {}", *summary.unchecked_because);
+  }
+  return summary;
+}
+
+void check_step_time(const Summary& summary, const Options& options) {
+  if (options.max_step_ms && summary.step_ms && *summary.step_ms > *options.max_step_ms) {
+    fail("the fastest step took {:.3g} ms, and --max-step-ms is {:g}", *summary.step_ms, *options.max_step_ms);
+  }
+}
+
+// Puts the stash's artifact at the output, if it has the right one. The limits hold for that too.
+std::optional<Summary> restore(const std::string& recipe, const Options& options) {
+  AtomicFile copy(options.output);
+  try {
+    copy_from_stash(recipe, options, copy);
+  } catch (const Error& error) {
+    if (options.on_stash_miss) options.on_stash_miss(error.what());
+    return std::nullopt;
+  }
+  const artifact::Reader artifact(copy.reader());
+  Summary summary = with_context(options.output + " was not written", [&] {
+    Summary checked = summarize(artifact.manifest(), options);
+    if (options.max_step_ms) {
+      runtime::Model model(artifact);
+      checked.step_ms = fastest_step_ms(model, true);
+    }
+    check_step_time(checked, options);
+    return checked;
+  });
+  if (artifact.manifest().checked) summary.unchecked_because.reset();
+  summary.artifact_bytes = artifact.file_bytes();
+  summary.is_from_stash = true;
+  options.chunked ? copy.commit_chunked() : copy.commit();
+  return summary;
+}
+
 // Everything after the sources are read. An Error from here is about the output.
-Summary make_artifact(Sources sources, const Options& options, artifact::Writer& writer) {
-  const codegen::Precision precision = choose_precision(options, sources.are_float16);
+Summary make_artifact(Sources sources, codegen::Precision precision, const Options& options, artifact::Writer& writer) {
   artifact::Manifest manifest = build_stages(sources.program, options, precision, writer);
   manifest.provenance = {.compiler_version = MODELC_VERSION,
                          .precision = precision == codegen::Precision::Fp16 ? "fp16" : "fp32",
                          .cpu = options.cpu,
                          .sources = sources.files};
-  Summary summary{.model_type = manifest.interface.model_type,
-                  .kernels = artifact::kernel_count(manifest),
-                  .unchecked_because = runtime::obstacle_to_running(manifest)};
-  for (const artifact::SourceFile& file : sources.files) summary.source_bytes += file.bytes;
-  check_counts(manifest, options);
-  if (options.max_step_ms && summary.unchecked_because) {
-    fail("--max-step-ms cannot be checked on this machine: {}", *summary.unchecked_because);
-  }
+  Summary summary = summarize(manifest, options);
 
   const artifact::SelfTest test = self_test_for(manifest, precision);
   Measurements measured;
@@ -133,9 +171,7 @@ Summary make_artifact(Sources sources, const Options& options, artifact::Writer&
   }
   check_camera_model_outputs_are_finite(manifest.interface, measured.self_test_outputs);
   summary.step_ms = measured.step_ms;
-  if (options.max_step_ms && *summary.step_ms > *options.max_step_ms) {
-    fail("the fastest step took {:.3g} ms, and --max-step-ms is {:g}", *summary.step_ms, *options.max_step_ms);
-  }
+  check_step_time(summary, options);
 
   manifest.self_test = test;
   manifest.checked = !summary.unchecked_because;
@@ -150,8 +186,15 @@ Summary compile(const Options& options) {
   check_request(options);
   artifact::Writer writer(options.output);
   Sources sources = read_sources(options);
-  Summary summary = with_context(options.output + " was not written",
-                                 [&] { return make_artifact(std::move(sources), options, writer); });
+  const codegen::Precision precision = choose_precision(options, sources.are_float16);
+  const std::string recipe = recipe_of(sources.program, sources.files, precision, options);
+  if (!options.stash_directory.empty()) {
+    if (std::optional<Summary> restored = restore(recipe, options)) return *std::move(restored);
+  }
+  Summary summary = with_context(options.output + " was not written", [&] {
+    writer.add_section(kRecipeSection, std::as_bytes(std::span(recipe)));
+    return make_artifact(std::move(sources), precision, options, writer);
+  });
   options.report("saving " + options.output);
   writer.commit(options.chunked);
   return summary;

@@ -14,6 +14,7 @@ struct Summary {
   std::optional<std::string> unchecked_because;  // why this machine cannot run it
   int64_t source_bytes = 0;
   int64_t artifact_bytes = 0;
+  bool is_from_stash = false;
 };
 
 // Compiles, checks the result, and only then puts it at options.output. After an Error an older file there is as it

@@ -37,10 +37,14 @@ struct Options {
 
   std::string output;
   bool chunked = false;
-  std::string dump_directory;  // if not empty, gets the IR after each pass and the generated source
+  std::string stash_directory;  // if not empty, may hold the artifact already (compiler/stash.h)
+  std::string dump_directory;   // if not empty, gets the IR after each pass and the generated source
 
   // Told what the compile is about to do, one call at a time but from any thread.
   std::function<void(std::string_view)> on_progress;
+
+  // Told why the stash was of no use.
+  std::function<void(std::string_view)> on_stash_miss;
 
   void report(std::string_view activity) const {
     if (on_progress) on_progress(activity);
