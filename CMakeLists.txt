@@ -5,6 +5,7 @@ option(MODELC_TESTS "Build the unit tests" OFF)
 option(MODELC_WERROR "Treat warnings as errors" OFF)
 option(MODELC_RUNTIME_ONLY "Build only libmodelc, which runs artifacts" OFF)
 option(MODELC_FMT_HEADER_ONLY "Compile fmt in, so that nothing needs libfmt at run time" ${CMAKE_CROSSCOMPILING})
+option(MODELC_PYTHON "Build the Python package's extension module (needs nanobind)" OFF)
 option(MODELC_FUZZERS "Build the libFuzzer targets of tests/fuzz (needs clang)" OFF)
 set(MODELC_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize: address,undefined or thread")
 
@@ -18,6 +19,11 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(CMAKE_UNITY_BUILD)
+  # Its sources have absolute paths. Without them in messages, any copy of the tree gives the same objects.
+  add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/sanitizers.cmake)
@@ -46,6 +52,10 @@ if(main)
   add_executable(modelc ${main})
   target_link_libraries(modelc PRIVATE modelc_cli)
   install(TARGETS modelc COMPONENT program)
+endif()
+
+if(MODELC_PYTHON)
+  include(cmake/python.cmake)
 endif()
 
 if(MODELC_FUZZERS)

@@ -6,10 +6,11 @@ ARGS ?=
 export PATH := $(PATH):$(CURDIR)/.venv/bin
 PYTHON := PYTHONPATH=tools .venv/bin/python
 CTEST := ctest -j $(JOBS) --output-on-failure --no-tests=error --test-dir
-CXX_FILES = $(shell find src include tests examples -name '*.cpp' -o -name '*.h' -o -name '*.c')
+CXX_FILES = $(shell find src include python tests examples -name '*.cpp' -o -name '*.h' -o -name '*.c')
 # A new build folder has one translation unit a layer, so that headers are read a dozen times and not hundreds.
 NEW_FOLDER := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 $$(command -v ninja >/dev/null && echo -G Ninja)
 CLANG := -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
+WITH_PYTHON := -DMODELC_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
 ASAN := -DMODELC_SANITIZE=address,undefined
 
 # $(call configure,FOLDER,CMAKE OPTIONS)
@@ -17,7 +18,8 @@ configure = @cmake -B $(1) $(if $(wildcard $(1)/CMakeCache.txt),,$(NEW_FOLDER)) 
 # $(call build,FOLDER,CMAKE OPTIONS,TARGETS)
 build = $(call configure,$(1),$(2)) && cmake --build $(1) -j $(JOBS) $(if $(3),--target $(3))
 
-.PHONY: all ready demo test accuracy bench costs node-tests random-graphs opencl sanitize tsan aarch64 fuzz lint format clean
+.PHONY: all ready demo test python-test python-bench accuracy bench costs node-tests random-graphs opencl
+.PHONY: sanitize tsan aarch64 fuzz lint format clean
 .NOTPARALLEL:
 
 all:
@@ -35,6 +37,17 @@ test:
 	$(call build,build,-DMODELC_TESTS=ON)
 	$(CTEST) build
 	$(PYTHON) -m pytest -q -n $(JOBS) --dist loadfile $(ARGS)
+
+python-test:
+	@tools/setup.sh demo test python
+	CMAKE_ARGS="$(CMAKE_FLAGS)" tests/python/check_install.sh
+	PYTHONPATH=build-python/site .venv/bin/python -m pytest -q -n $(JOBS) --dist loadfile tests/python $(ARGS)
+
+python-bench:
+	@tools/setup.sh demo python
+	.venv/bin/python -m pip install -q --disable-pip-version-check --no-deps --upgrade --target build-python/site .
+	PYTHONPATH=build-python/site:tools .venv/bin/python bench/python_overhead.py
+	PYTHONPATH=build-python/site:tools .venv/bin/python bench/live.py $(ARGS)
 
 accuracy: ready
 	$(PYTHON) tools/accuracy.py $(ARGS)
@@ -79,13 +92,13 @@ fuzz:
 	$(PYTHON) tools/fuzz.py --jobs $(JOBS) $(ARGS)
 
 lint:
-	@tools/setup.sh demo test lint
+	@tools/setup.sh demo test python lint
 	.venv/bin/ruff format --check --quiet
 	.venv/bin/ruff check --quiet
 	.venv/bin/mypy
 	@clang-format --dry-run --Werror $(CXX_FILES)
-	$(call configure,build-lint,$(CLANG) -DMODELC_TESTS=ON -DMODELC_FUZZERS=ON -DMODELC_WERROR=ON)
-	run-clang-tidy -p build-lint -j $(JOBS) -quiet -extra-arg=-fno-caret-diagnostics
+	$(call configure,build-lint,$(CLANG) -DMODELC_TESTS=ON -DMODELC_FUZZERS=ON -DMODELC_WERROR=ON $(WITH_PYTHON))
+	run-clang-tidy -p build-lint -j $(JOBS) -quiet -extra-arg=-fno-caret-diagnostics '^(?!.*nanobind)'
 
 format:
 	@tools/setup.sh lint

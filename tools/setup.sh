@@ -15,6 +15,9 @@ for group in "$@"; do
     test)
       system+=(libgtest-dev libgmock-dev pkg-config)
       python+=('pytest>=8' pytest-xdist pillow) ;;
+    python)
+      system+=(python3-dev git ccache)
+      python+=(nanobind scons av matplotlib pillow tqdm ray 'msgq-ipc; python_version >= "3.11"') ;;
     bench)
       # tinygrad builds its CPU kernels with clang, or with LLVM 16 to 21.
       llvm=$(apt-cache pkgnames libllvm 2>/dev/null | grep -Ex 'libllvm(1[6-9]|2[01])' | sort | tail -n 1 || true)
@@ -26,7 +29,7 @@ for group in "$@"; do
     opencl) system+=(ocl-icd-libopencl1 pocl-opencl-icd oclgrind) ;;
     fuzz) system+=(clang libclang-rt-dev) ;;
     cross) system+=(clang qemu-user g++-aarch64-linux-gnu) ;;
-    *) echo "$0: no group '$group'; there are demo, test, bench, lint, fuzz, cross and opencl" >&2; exit 2 ;;
+    *) echo "$0: no group '$group'; there are demo, test, python, bench, lint, fuzz, cross and opencl" >&2; exit 2 ;;
   esac
 done
 

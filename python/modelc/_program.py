@@ -1,0 +1,140 @@
+"""Compiling runs the `modelc` program, so that its memory and its GPU contexts never stay in the caller's process."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from ._arrays import Size
+from ._description import parse_description
+from ._errors import Error, InvalidArgument
+from ._model import StrPath
+
+PROGRAM = Path(__file__).parent / "bin" / "modelc"
+
+Target = Literal["cpu", "cuda", "opencl"]
+
+_EXIT_USAGE = 2
+
+
+def _text(value: object) -> str:
+    if isinstance(value, (tuple, list)):
+        return "x".join(map(str, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+
+
+def _flags(options: Mapping[str, object]) -> list[str]:
+    """A keyword is the flag of the same name."""
+    words = []
+    for keyword, value in options.items():
+        flag = "--" + keyword.replace("_", "-")
+        if value is True:
+            words.append(flag)
+        elif isinstance(value, Mapping):
+            for name, item in value.items():
+                words += [flag, f"{name}={_text(item)}"]
+        elif keyword == "camera_resolutions" and isinstance(value, Sequence):
+            for size in value:
+                words += [flag, _text(size)]
+        elif value is not None and value is not False:
+            words += [flag, _text(value)]
+    return words
+
+
+def _failure(status: int, messages: str) -> Error:
+    if status < 0:
+        return Error(f"modelc was killed by signal {-status}\n{messages}".strip())
+    if status == _EXIT_USAGE:
+        return InvalidArgument(messages.partition("\n")[0])
+    return Error(messages.partition("modelc: error: ")[2].strip() or messages)
+
+
+def _build(words: list[str], quiet: bool) -> None:
+    messages = ""
+    with subprocess.Popen([PROGRAM, *words], stderr=subprocess.PIPE, encoding="utf-8", errors="replace") as process:
+        try:
+            for line in process.stderr or ():
+                messages += line
+                if not quiet and line.startswith("["):  # progress
+                    sys.stderr.write(line)
+                    messages = ""
+        except BaseException:
+            process.kill()
+            raise
+    if process.returncode != 0:
+        raise _failure(process.returncode, messages)
+    if not quiet:
+        sys.stderr.write(messages)
+
+
+def compile(
+    model: StrPath | None = None,
+    *,
+    output: StrPath,
+    supercombo_onnx: StrPath | None = None,
+    vision_onnx: StrPath | None = None,
+    policy_onnx: StrPath | None = None,
+    on_policy_onnx: StrPath | None = None,
+    off_policy_onnx: StrPath | None = None,
+    dm_onnx: StrPath | None = None,
+    shape: Mapping[str, Sequence[int]] | None = None,
+    constant: Mapping[str, StrPath] | None = None,
+    model_type: str | None = None,
+    model_size: Size | None = None,
+    warp_to: Size | None = None,
+    camera_resolutions: Sequence[Size] = (),
+    frame_skip: int | None = None,
+    behavior_version: str | None = None,
+    image_history_pipeline: Literal["policy", "warp"] | None = None,
+    target: Target | None = None,
+    warp_target: Target | None = None,
+    precision: Literal["fp32", "fp16"] | None = None,
+    cpu: str | None = None,
+    cc: str | None = None,
+    device: str | None = None,
+    warp_device: str | None = None,
+    cuda_arch: str | None = None,
+    images: bool = False,
+    tune: bool = False,
+    tuning_file: StrPath | None = None,
+    max_kernels: int | None = None,
+    max_image_reads: int | None = None,
+    max_gated_image_reads: int | None = None,
+    max_step_ms: float | None = None,
+    chunk: bool = False,
+    stash: StrPath | None = None,
+    dump: StrPath | None = None,
+    quiet: bool = False,
+) -> None:
+    """`modelc compile`, with a keyword for each flag. Progress and a summary go to standard error unless `quiet`."""
+    options = {name: value for name, value in locals().items() if name not in ("model", "quiet")}
+    _build(["compile", *_flags(options), *([] if model is None else ["--", os.fspath(model)])], quiet)
+
+
+def compile_warp(
+    *,
+    output: StrPath,
+    camera_resolution: Size,
+    warp_to: Size,
+    target: Target | None = None,
+    cpu: str | None = None,
+    cc: str | None = None,
+    device: str | None = None,
+    cuda_arch: str | None = None,
+    stash: StrPath | None = None,
+    quiet: bool = False,
+) -> None:
+    """`modelc compile-warp`: driver monitoring's luma warp alone."""
+    options = {name: value for name, value in locals().items() if name != "quiet"}
+    _build(["compile-warp", *_flags(options)], quiet)
+
+
+def inspect(path: StrPath) -> dict[str, Any]:
+    """`modelc inspect --json` of an artifact or an ONNX file, with real slices. Runs no code from the file."""
+    command: list[StrPath] = [PROGRAM, "inspect", "--json", "--", path]
+    result = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+    if result.returncode != 0:
+        raise _failure(result.returncode, result.stderr)
+    return parse_description(result.stdout)

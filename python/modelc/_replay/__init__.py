@@ -1,0 +1,1 @@
+"""The `modelc-replay` command. See docs/replay.md."""

@@ -1,0 +1,60 @@
+"""Runs jobs on Ray."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+from unittest import mock
+
+from .._errors import Error
+from .job import Job
+from .segment import replay
+
+
+def _is_loopback(address: str) -> bool:
+    return address.rpartition(":")[0] in ("localhost", "127.0.0.1", "[::1]")
+
+
+def start(address: str | None, workers: int) -> Any:
+    """Joins the cluster at `address`, or starts one of `workers` cores that talks to nothing but this machine."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or tasks would find every GPU hidden
+    if address is None or _is_loopback(address):
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # despite its name, this means loopback on Linux too
+    import ray  # reads those settings as it loads
+
+    if address is not None:
+        try:
+            return ray.init(address, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError) as error:
+            raise Error(f"cannot join Ray at {address}: {error}") from None
+    # Even with the dashboard and usage statistics off, the dashboard's process asks clouds' metadata servers where it
+    # is. No option leaves that process out.
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        return ray.init(
+            "local",
+            num_cpus=workers,
+            include_dashboard=False,
+            object_store_memory=100 << 20,  # results go through files
+            logging_level=logging.ERROR,
+        )
+
+
+def run(jobs: Sequence[Job], address: str | None, workers: int) -> Iterator[tuple[Job, dict[str, Any]]]:
+    """Each job and its record, as they finish."""
+    start(address, workers)
+    import ray
+
+    try:
+        # A crash in a decoder takes only its own worker, and is tried once more in case the machine was at fault.
+        task = ray.remote(max_retries=1)(replay)
+        pending = {task.options(num_cpus=job.threads if address else 1).remote(job): job for job in jobs}
+        while pending:
+            (finished,), _ = ray.wait(list(pending))
+            try:
+                record = ray.get(finished)
+            except ray.exceptions.RayError as error:
+                record = {"error": str(error)}
+            yield pending.pop(finished), record
+    finally:
+        ray.shutdown()

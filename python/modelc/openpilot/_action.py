@@ -1,0 +1,65 @@
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array
+from .._errors import InvalidArgument
+from ._decode import T_IDXS
+
+STEP_SECONDS = 0.05
+
+# Columns of the plan.
+_SPEED, _ACCELERATION, _YAW, _YAW_RATE = 3, 6, 11, 14
+
+
+class Action(NamedTuple):
+    curvature: float  # 1/m, positive to the right
+    acceleration: float  # m/s²
+
+
+def _final_rate(changes: Array, first_rate: float, seconds: float) -> float:
+    """The rate at `seconds` of the parabola that leaves 0 at `first_rate`, and meets the plan's `changes` then."""
+    if not seconds > 0:
+        raise InvalidArgument(f"action_t must be positive, but holds {seconds}")
+    return float(2 * np.interp(seconds, T_IDXS, changes) / seconds - first_rate)
+
+
+def _smoothed(value: float, previous: float, seconds: float) -> float:
+    weight = 1 - math.exp(-STEP_SECONDS / seconds) if seconds > 0 else 1
+    return weight * value + (1 - weight) * previous
+
+
+def get_action(
+    outputs: Mapping[str, Array],
+    v_ego: float,
+    action_t: tuple[float, float],
+    previous: Action | None = None,
+    *,
+    smooth_seconds: tuple[float, float] = (0.0, 0.3),
+    behavior_version: str | None = None,
+) -> Action:
+    """What one step's decoded outputs ask of the car at `v_ego` m/s, smoothed from `previous` if that is given.
+
+    `action_t` and `smooth_seconds` are lateral, then longitudinal.
+    """
+    speed = max(1.0, v_ego)
+    if "action" in outputs:
+        lateral, acceleration = map(float, outputs["action"][0])
+        curvature = lateral / (100 if behavior_version == "v14" else speed**2)
+    elif "plan" in outputs:
+        plan = outputs["plan"][0]
+        acceleration = _final_rate(plan[:, _SPEED] - plan[0, _SPEED], plan[0, _ACCELERATION], action_t[1])
+        if "desired_curvature" in outputs:
+            curvature = float(outputs["desired_curvature"][0, 0])
+        else:
+            curvature = _final_rate(plan[:, _YAW], plan[0, _YAW_RATE], action_t[0]) / speed
+    else:
+        raise InvalidArgument("the outputs have neither 'action' nor 'plan'")
+    if previous is None:
+        return Action(curvature, acceleration)
+    return Action(
+        _smoothed(curvature, previous.curvature, smooth_seconds[0]),
+        _smoothed(acceleration, previous.acceleration, smooth_seconds[1]),
+    )
