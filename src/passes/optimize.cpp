@@ -7,6 +7,7 @@
 #include "passes/narrow.h"
 #include "passes/recognize_gelu.h"
 #include "passes/recognize_layer_norm.h"
+#include "passes/simplify_products.h"
 #include "passes/sink_transposes.h"
 
 namespace modelc::passes {
@@ -25,6 +26,7 @@ constexpr std::array kPasses{
     Pass{"recognize_layer_norm", recognize_layer_norm},
     Pass{"narrow", narrow},
     Pass{"choose_forms", choose_forms},
+    Pass{"simplify_products", simplify_products},
 };
 
 }  // namespace

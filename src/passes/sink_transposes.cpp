@@ -24,6 +24,17 @@ std::vector<T> permuted(const std::vector<T>& values, const Permutation& permuta
   return result;
 }
 
+// The transpose that sorts the axes `moving` by `key`, and leaves the others where they are.
+template <typename Key>
+Permutation sorted_in_place(const std::vector<int>& moving, size_t rank, const Key& key) {
+  std::vector<int> sorted = moving;
+  std::stable_sort(sorted.begin(), sorted.end(), [&](int a, int b) { return key(a) < key(b); });
+  Permutation order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  for (size_t i = 0; i < moving.size(); ++i) order[moving[i]] = sorted[i];
+  return order;
+}
+
 // The transpose that puts a View's axes in the order of its operand's, unless they are so already.
 std::optional<Permutation> order_in_memory(const ir::Graph& graph, ir::Value value) {
   const ir::Node& node = graph[value];
@@ -33,14 +44,9 @@ std::optional<Permutation> order_in_memory(const ir::Graph& graph, ir::Value val
   for (int axis = 0; axis < node.type.rank(); ++axis) {
     if (node.type.shape[axis] > 1 && view->axes[axis].source != ir::View::kBroadcast) moving.push_back(axis);
   }
-  std::vector<int> sorted = moving;
-  std::stable_sort(sorted.begin(), sorted.end(),
-                   [&](int a, int b) { return view->axes[a].source < view->axes[b].source; });
-  if (sorted == moving) return std::nullopt;
-  Permutation order(node.type.rank());
-  std::iota(order.begin(), order.end(), 0);
-  for (size_t i = 0; i < moving.size(); ++i) order[moving[i]] = sorted[i];
-  return order;
+  const Permutation order =
+      sorted_in_place(moving, view->axes.size(), [&](int axis) { return view->axes[axis].source; });
+  return std::is_sorted(order.begin(), order.end()) ? std::nullopt : std::optional(order);
 }
 
 // The order that suits `node`: that of its first transposed operand, not counting small ones that are broadcast.
@@ -65,27 +71,46 @@ ir::Op reordered(const ir::Node& node, const Permutation& order) {
   return node.op;
 }
 
-// A Reshape that only adds or drops axes of extent 1 would hide a transposed operand, so it joins that View.
-std::optional<ir::Value> join_view(ir::Builder& builder, const ir::Node& reshape) {
-  const ir::Value source = reshape.inputs[0];
-  if (!order_in_memory(builder.graph(), source)) return std::nullopt;
-  const Shape from = builder.shape(source);
-  ir::View view{{}, std::vector<int64_t>(from.size())};
-  size_t next = 0;
-  for (const int64_t extent : reshape.type.shape) {
-    if (extent == 1) {
-      view.axes.emplace_back();
-      continue;
-    }
-    while (from[next] == 1) ++next;
-    if (from[next] != extent) return std::nullopt;
-    view.axes.push_back({static_cast<int>(next++), 1});
+std::vector<int> long_axes(const Shape& shape) {
+  std::vector<int> axes;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1) axes.push_back(static_cast<int>(axis));
   }
-  return builder.view(source, view, reshape.type.shape);
+  return axes;
+}
+
+// A Reshape splits and merges runs of axes. If each run is also a run in memory, it can go before the transpose.
+std::optional<ir::Value> sink_past_reshape(ir::Builder& builder, const ir::Node& reshape) {
+  const std::optional<Permutation> order = order_in_memory(builder.graph(), reshape.inputs[0]);
+  if (!order) return std::nullopt;
+  const Shape from = builder.shape(reshape.inputs[0]);
+  const Shape& to = reshape.type.shape;
+  const std::vector<int64_t> from_strides = dense_strides(from);
+  const std::vector<int64_t> to_strides = dense_strides(to);
+  const std::vector<int64_t> memory_strides = permuted(dense_strides(permuted(from, *order)), inverse(*order));
+
+  std::vector<int64_t> to_memory_strides(to.size());
+  std::vector<int> unplaced = long_axes(to);
+  int64_t next_stride = 0;  // in memory, of the axis that would continue the current run; 0 between runs
+  const std::vector<int> from_axes = long_axes(from);
+  for (auto axis = from_axes.rbegin(); axis != from_axes.rend(); ++axis) {
+    if (next_stride != 0 && memory_strides[*axis] != next_stride) return std::nullopt;
+    next_stride = memory_strides[*axis] * from[*axis];
+    const int64_t covered = from_strides[*axis] * from[*axis];
+    for (; !unplaced.empty() && to_strides[unplaced.back()] < covered; unplaced.pop_back()) {
+      to_memory_strides[unplaced.back()] = memory_strides[*axis] * to_strides[unplaced.back()] / from_strides[*axis];
+    }
+    if (unplaced.empty() ? covered == element_count(to) : to_strides[unplaced.back()] == covered) next_stride = 0;
+  }
+
+  const Permutation to_order =
+      sorted_in_place(long_axes(to), to.size(), [&](int axis) { return -to_memory_strides[axis]; });
+  const ir::Value in_memory = builder.reshape(builder.transpose(reshape.inputs[0], *order), permuted(to, to_order));
+  return builder.transpose(in_memory, inverse(to_order));
 }
 
 std::optional<ir::Value> sink(ir::Builder& builder, const ir::Node& node, ir::Value /*old*/) {
-  if (node.is<ir::Reshape>()) return join_view(builder, node);
+  if (node.is<ir::Reshape>()) return sink_past_reshape(builder, node);
   if (!node.is<ir::Map>() && !node.is<ir::Reduce>() && !node.is<ir::Concat>() && !node.is<ir::Pad>()) {
     return std::nullopt;
   }

@@ -2,6 +2,7 @@
 #include "passes/choose_forms.h"
 #include "passes/narrow.h"
 #include "passes/prune.h"
+#include "passes/simplify_products.h"
 #include "passes/sink_transposes.h"
 
 namespace modelc::passes_testing {
@@ -35,6 +36,38 @@ TEST(SinkTransposes, PoolsWithChannelsInnermost) {
     if (node.is<ir::Reduce>() || node.is(Fn::Neg)) {
       EXPECT_EQ(node.type.shape.back(), 5);
     }
+  }
+}
+
+TEST(SinkTransposes, CancelsThroughTheFlatteningOfAnImageIntoTokens) {
+  Sketch s;
+  ir::Builder& b = s.builder;
+  const ir::Value flat = b.reshape(channels_first(b, s.given(small_integers({1, 4, 6, 10}, 1))), {1, 10, 24});
+  const ir::Graph graph = run_checked(s, b.transpose(b.map(Fn::Neg, {flat}), {0, 2, 1}), passes::sink_transposes);
+  EXPECT_EQ(count_named(graph, "view"), 0) << ir::to_string(graph);
+}
+
+TEST(SinkTransposes, KeepsTheResultOfEveryReshapeOfEveryTranspose) {
+  std::vector<int> permutation{0, 1, 2, 3};
+  do {
+    for (const Shape& shape :
+         std::vector<Shape>{{72}, {6, 12}, {3, 1, 24}, {2, 2, 18}, {12, 2, 3}, {9, 8}, {3, 2, 2, 6}}) {
+      Sketch s;
+      const ir::Value moved = s.builder.transpose(s.given(graph_testing::counting({3, 4, 1, 6})), permutation);
+      run_checked(s, s.builder.reshape(moved, shape), passes::sink_transposes);
+    }
+  } while (std::next_permutation(permutation.begin(), permutation.end()));
+}
+
+TEST(SimplifyProducts, ComposesLinearLayersOnlyWhereThatIsSmaller) {
+  for (const int64_t hidden : {2, 16}) {
+    Sketch s;
+    ir::Builder& b = s.builder;
+    const ir::Value product = b.matmul(s.given(small_integers({3, 8}, 1)), b.constant(small_integers({8, hidden}, 2)));
+    const ir::Value feature = b.map(Fn::Add, {product, b.constant(small_integers({hidden}, 3))});
+    const auto head = [&](unsigned seed) { return b.matmul(feature, b.constant(small_integers({hidden, 4}, seed))); };
+    const ir::Graph graph = run_checked(s, b.concat({head(4), head(5)}, 1), passes::simplify_products);
+    EXPECT_EQ(count_named(graph, "matmul"), hidden == 2 ? 3 : 2);
   }
 }
 

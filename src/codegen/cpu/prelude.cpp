@@ -69,7 +69,7 @@ INLINE vec with_sign_of(vec size, vec x) { return (vec)((ivec)size | ((ivec)x & 
 //  - at_least(x, low): the higher of the two, and `low` if x is NaN.
 //  - unfused(x): x, which the compiler may not merge into a multiply-add.
 //  - claim(): prefetches for writing.
-//  - square_root() and store_first().
+//  - square_root(), and store_first() of a constant number of lanes.
 constexpr std::string_view kAvx = R"(
 #define INSTRUCTION(text, ...) ({ vec result; __asm__(text : "=v"(result) : __VA_ARGS__); result; })
 INLINE vec widen(const f16* p) { return INSTRUCTION("vcvtph2ps %1, %0", "m"(*(const unaligned_halves*)p)); }
@@ -131,17 +131,11 @@ INLINE void claim(const void* p) { __builtin_prefetch(p, 1); }
 )";
 
 constexpr std::string_view kMaskedStore = R"(
-INLINE void store_first(f32* p, vec x, idx count) {
-  if (__builtin_constant_p(count) && count == LANES) return store(p, x);
-  __builtin_ia32_storeups512_mask(p, x, (1u << count) - 1);
-}
+INLINE void store_first(f32* p, vec x, int count) { __builtin_ia32_storeups512_mask(p, x, (1u << count) - 1); }
 )";
 
 constexpr std::string_view kLaneStore = R"(
-INLINE void store_first(f32* p, vec x, idx count) {
-  if (count == LANES) return store(p, x);
-  for (idx lane = 0; lane < count; ++lane) ((volatile f32*)p)[lane] = x[lane];
-}
+INLINE void store_first(f32* p, vec x, int count) { __builtin_memcpy(p, &x, 4 * count); }
 )";
 
 }  // namespace

@@ -59,6 +59,7 @@ std::vector<std::byte> build_shared_object(const std::vector<std::string>& sourc
   const TemporaryDirectory directory;
   Command flags{"-std=gnu11",
                 "-O2",
+                "-funswitch-loops",
                 "-pipe",
                 "-fPIC",
                 "-w",

@@ -1,10 +1,13 @@
 #include "codegen/cpu/vector_expression.h"
 
+#include <cmath>
+
 #include "base/error.h"
 #include "codegen/cpu/vector_math.h"
 #include "codegen/expression.h"
 #include "codegen/scalar_functions.h"
 #include "codegen/text.h"
+#include "graph/constants.h"
 
 namespace modelc::codegen::cpu {
 namespace {
@@ -14,6 +17,11 @@ for (idx lane = 0; lane < $lanes; ++lane) {
   const idx $position = $first + lane;
   $body
 }
+)";
+
+constexpr std::string_view kStoreLanes = R"(
+if ($extent % LANES == 0 || $column + LANES <= $extent) store($out + ($address), $vector);
+else store_first($out + ($address), $vector, $extent % LANES);
 )";
 
 // Types whose every value a float holds exactly, so that they can travel in a `vec`.
@@ -101,6 +109,13 @@ class VectorPrinter : public ExpressionPrinter {
     if (from != DType::F32 || fn == ir::Fn::Cast) return lane_by_lane(value, at);
 
     std::vector<std::string> operands = map_operands(node, at);
+    if (fn == ir::Fn::Min || fn == ir::Fn::Max) {
+      // Against a bound that is a number, one instruction keeps a NaN.
+      const std::optional<double> bound = ir::uniform_value(context_.graph(), node.inputs[1]);
+      const std::string_view function = fn == ir::Fn::Min ? "lower" : "higher";
+      if (bound && !std::isnan(*bound))
+        return define(DType::F32, fmt::format("{}({}, {})", function, operands[1], operands[0]));
+    }
     if (const auto pattern = vector_pattern(fn)) {
       const std::string& second = operands[std::min<size_t>(1, operands.size() - 1)];
       return define(DType::F32, fill(*pattern, {{"a", operands[0]}, {"b", second}, {"c", operands.back()}}));
@@ -188,8 +203,11 @@ VectorCode print_vector_write(const Context& context, const LaneAxis& axis, cons
   }
   const std::string vector = printer.element(context.kernel.root, unflatten(position, context.root().type.shape));
   const Pointer out = context.signature.pointer_to(context.kernel.root);
-  return printer.finish(fmt::format("{}store_first({} + ({}), {}, {});\n", statements, out.name, address.text(), vector,
-                                    lanes_in_use(context, axis)));
+  return printer.finish(statements + fill(kStoreLanes, {{"column", axis.index()},
+                                                        {"extent", axis.extent},
+                                                        {"out", out.name},
+                                                        {"address", address},
+                                                        {"vector", vector}}));
 }
 
 }  // namespace modelc::codegen::cpu

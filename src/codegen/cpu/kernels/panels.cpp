@@ -124,7 +124,7 @@ void pack_panels(const Tensor& right, const BlockProduct& product, int64_t lanes
 }
 
 bool weights_stay_in_cache(const Context& context, const BlockProduct& product) {
-  return product.uses_of_weights >= 4 && element_count(context.operand_shape(1)) <= kCachedWeights;
+  return product.uses_of_weights >= 8 && element_count(context.operand_shape(1)) <= kCachedWeights;
 }
 
 // Halves save memory traffic, which weights that stay in the cache do not need.
@@ -238,7 +238,7 @@ std::string print_panels(const Context& context, const BlockProduct& product, co
 
   // The tiles of one panel share the work of prefetching the next. A lone tile prefetches just ahead of itself.
   const int64_t step_bytes = panel_columns * size_of(storage);
-  const bool prefetches_block = product.next_block_bytes > 0 && weights_stay_in_cache(context, product);
+  const bool prefetches_block = weights_stay_in_cache(context, product);
   const int64_t prefetch_bytes = prefetches_block ? ceil_div(product.next_block_bytes, panels * tiles * depth * slices)
                                                   : ceil_div(is_packed ? step_bytes : 0, tiles);
   RegisterTile tile{product.tile, product.row_stride, product.depth, PanelFormat::Float, prefetch_bytes};
@@ -251,7 +251,7 @@ std::string print_panels(const Context& context, const BlockProduct& product, co
   return fill(
       kPanels,
       {{"kept", context.scratch.allocate(needs_scratch ? depth * panel_columns : 0)},
-       {"next_block", prefetches_block ? product.next_block : "0"},
+       {"next_block", product.next_block},
        {"row_of_next_tile",
         fill("$out + ($position)",
              {{"out", context.signature.pointer_to(context.kernel.root).name},

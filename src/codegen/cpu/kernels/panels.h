@@ -31,7 +31,7 @@ struct BlockProduct {
   int64_t uses_of_weights = 1;  // how many blocks multiply by each matrix
 
   // The memory that the next block reads, if it is one range. It is prefetched when the weights need no prefetching.
-  std::string next_block;
+  std::string next_block = "0";
   int64_t next_block_bytes = 0;
 
   // Statements that define the variables of `position` from `line` and `row`, both counted from the block's start.

@@ -17,11 +17,11 @@ for (idx item = task * $items_per_task; item < least((task + 1) * $items_per_tas
   vec total = splat($neutral);
   for (idx block = 0; block < $terms; block += 1024) {
     vec partial = splat($neutral);
-    for (idx k = block; k < least(block + 1024, $terms); ++k) {
+    UNROLL_BY(4) for (idx k = block; k < least(block + 1024, $terms); ++k) {
       $read
       partial = $partial_and_term;
     }
-    total = $total_and_partial;
+    total = $terms <= 1024 ? partial : $total_and_partial;
   }
   $write
 }

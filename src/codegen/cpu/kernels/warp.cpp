@@ -29,7 +29,8 @@ for (idx i = 0; i < count; i += LANES, x += LANES) {
 )";
 
 // One row of each of the six planes needs two rows of luma and one of chroma. `volatile` stops the compiler from
-// assembling vectors out of single bytes, which is slower than storing them.
+// assembling vectors out of single bytes, which is slower than storing them. Byte stores soon fill the store
+// queue, so their lines are claimed beforehand.
 constexpr std::string_view kYuv420 = R"(
 const f32* m = $matrix;
 const f32 half_size[9] = {m[0], m[1], m[2] * 0.5f, m[3], m[4], m[5] * 0.5f, m[6] * 2, m[7] * 2, m[8]};
@@ -37,17 +38,16 @@ const i32 width = $layout[0], height = $layout[1], stride = $layout[2];
 const u8 *luma = $frame, *chroma = luma + $layout[3];
 u32 *even = (u32*)$scratch, *odd = even + 2 * $padded_columns, *pairs = odd + 2 * $padded_columns;
 for (idx row = task * $rows_per_task; row < least((task + 1) * $rows_per_task, $rows); ++row) {
+  for (idx plane = 0; plane < 6; ++plane) {
+    for (idx x = 0; x < $columns; x += 64) claim($out + plane * $plane + row * $columns + x);
+  }
   $locate_luma(m, 2 * row, 2 * $columns, luma, width, height, stride, even, 0);
   $locate_luma(m, 2 * row + 1, 2 * $columns, luma, width, height, stride, odd, 0);
   $locate_chroma(half_size, row, $columns, chroma, width / 2, height / 2, stride, pairs, 0);
   volatile u8* line = $out + row * $columns;
-  UNROLL_BY(4) for (idx x = 0; x < $columns; ++x) {
-    line[x] = luma[even[2 * x]];
-    line[2 * $plane + x] = luma[even[2 * x + 1]];
-  }
-  UNROLL_BY(4) for (idx x = 0; x < $columns; ++x) {
-    line[$plane + x] = luma[odd[2 * x]];
-    line[3 * $plane + x] = luma[odd[2 * x + 1]];
+  for (idx plane = 0; plane < 4; ++plane) {
+    const u32* offsets = (plane % 2 ? odd : even) + plane / 2;
+    UNROLL_BY(8) for (idx x = 0; x < $columns; ++x) line[plane * $plane + x] = luma[offsets[2 * x]];
   }
   UNROLL_BY(4) for (idx x = 0; x < $columns; ++x) {
     const u8* pair = chroma + pairs[x];
@@ -61,6 +61,7 @@ constexpr std::string_view kLuma = R"(
 u32* offsets = (u32*)$scratch;
 ivec* outside = (ivec*)(offsets + $padded_columns);
 for (idx row = task * $rows_per_task; row < least((task + 1) * $rows_per_task, $rows); ++row) {
+  for (idx x = 0; x < $columns; x += 64) claim($out + row * $columns + x);
   $locate_luma($matrix, row, $padded_columns, $frame, $layout[0], $layout[1], $layout[2], offsets, outside);
   volatile u8* line = $out + row * $columns;
   UNROLL_BY(8) for (idx x = 0; x < $columns; ++x) line[x] = $frame[offsets[x]];
@@ -90,21 +91,21 @@ Tasks print_warp(const Context& context) {
   const int64_t rows_per_task = items_per_task(rows, 3 * node.type.elements() / rows);
   const auto memory = [&](ir::Value value) { return context.signature.pointer_to(value).name; };
   const int64_t padded_columns = round_up(columns, 64);
-  return {ceil_div(rows, rows_per_task),
-          fill(has_border ? kLuma : kYuv420,
-               {{"frame", memory(node.inputs[0])},
-                {"layout", memory(node.inputs[1])},
-                {"matrix", memory(node.inputs[2])},
-                {"out", memory(context.kernel.root)},
-                {"scratch", context.scratch.allocate(5 * padded_columns)},
-{"padded_columns", padded_columns},
-                {"rows", rows},
-                {"rows_per_task", rows_per_task},
-                {"columns", columns},
-                {"plane", rows * columns},
-                {"border", ir::Warp::kBorder},
-                {"locate_luma", locate_function(context, 1, has_border)},
-                {"locate_chroma", has_border ? "" : locate_function(context, 2, false)}})};
+  return {
+      ceil_div(rows, rows_per_task),
+      fill(has_border ? kLuma : kYuv420, {{"frame", memory(node.inputs[0])},
+                                          {"layout", memory(node.inputs[1])},
+                                          {"matrix", memory(node.inputs[2])},
+                                          {"out", memory(context.kernel.root)},
+                                          {"scratch", context.scratch.allocate(5 * padded_columns)},
+                                          {"padded_columns", padded_columns},
+                                          {"rows", rows},
+                                          {"rows_per_task", rows_per_task},
+                                          {"columns", columns},
+                                          {"plane", rows * columns},
+                                          {"border", ir::Warp::kBorder},
+                                          {"locate_luma", locate_function(context, 1, has_border)},
+                                          {"locate_chroma", has_border ? "" : locate_function(context, 2, false)}})};
 }
 
 }  // namespace modelc::codegen::cpu
