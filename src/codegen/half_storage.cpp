@@ -26,13 +26,21 @@ std::vector<bool> find_product_operands(const Fusion& fusion) {
   return is_operand;
 }
 
+// The sum of a batch of products, each with weights of its own, is one product with all those weights.
+bool adds_partial_products(const ir::Graph& graph, const ir::Node& node) {
+  if (!node.is<ir::Reduce>() || *node.as<ir::Reduce>() != ir::Reduce{ir::Combine::Sum, {0}}) return false;
+  const ir::Node& parts = graph[node.inputs[0]];
+  return parts.is<ir::MatMul>() && parts.type.rank() == 3 && ir::is_constant(graph, parts.inputs[1]) &&
+         graph[parts.inputs[1]].type.shape[0] == parts.type.shape[0];
+}
+
 bool may_outgrow_half(const ir::Graph& graph, const ir::Node& node) {
   using ir::Fn;
   if (node.is(Fn::Mul)) return node.inputs[0] == node.inputs[1];
   if (node.is(Fn::Div)) return !ir::is_constant(graph, node.inputs[1]);
   if (node.is(Fn::Cast)) return size_of(graph[node.inputs[0]].type.dtype) > 1;
   return node.is(Fn::Pow) || node.is(Fn::Exp) || node.is(Fn::Sinh) || node.is(Fn::Cosh) || node.is(Fn::Tan) ||
-         node.is<ir::Reduce>() || node.is<ir::Scan>();
+         (node.is<ir::Reduce>() && !adds_partial_products(graph, node)) || node.is<ir::Scan>();
 }
 
 }  // namespace
@@ -45,9 +53,12 @@ StorageType gpu_storage(const Fusion& fusion, Precision precision) {
   for (const Kernel& kernel : fusion.kernels) {
     const bool has_weights =
         kernel.anchor && is_product(graph[*kernel.anchor]) && ir::is_constant(graph, graph[*kernel.anchor].inputs[1]);
+    const bool adds_parts = kernel.anchor && adds_partial_products(graph, graph[*kernel.anchor]);
+    if (adds_parts) halves.erase(graph[*kernel.anchor].inputs[0]);
     const bool is_bounded =
         std::ranges::none_of(kernel.computed, [&](ir::Value value) { return may_outgrow_half(graph, graph[value]); });
-    if (graph[kernel.root].type.dtype == DType::F32 && (is_operand[kernel.root] || has_weights) && is_bounded) {
+    if (graph[kernel.root].type.dtype == DType::F32 && (is_operand[kernel.root] || has_weights || adds_parts) &&
+        is_bounded) {
       halves.insert(kernel.root);
     }
   }

@@ -9,6 +9,7 @@
 #include "codegen/cuda/launches.h"
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/cuda/prelude.h"
+#include "codegen/cuda/split_products.h"
 #include "codegen/half_storage.h"
 
 namespace modelc::codegen::cuda {
@@ -61,7 +62,7 @@ std::vector<std::byte> build_modules(const Nvrtc& nvrtc, const std::string& head
 CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options, Tuning& tuning) {
   const Architecture architecture = architecture_named(options.architecture);
   const Nvrtc nvrtc(architecture);
-  const Fusion fusion = fuse(stage.graph, {.stores_conv_image_channels_last = true});
+  const Fusion fusion = fuse(split_deep_products(stage.graph, architecture), {.stores_conv_image_channels_last = true});
   const Setting setting{fusion, architecture, options.precision, gpu_storage(fusion, options.precision)};
   const Schedule schedule = make_schedule(fusion, form_groups(setting), setting.storage);
 

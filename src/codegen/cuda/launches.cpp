@@ -99,7 +99,7 @@ std::vector<LaunchPrinter::Range> LaunchPrinter::plan_prefetches(const std::vect
     for (const Call& call : launches[i]) work += work_of(setting_.fusion, *call.group);
     const int64_t begin = std::max(ends[i], i > 0 ? ranges[i - 1].end : 0);
     ranges[i] = {begin, std::min({ends[std::min(i + 2, ends.size() - 1)], ends[i] + kMostBytesAhead,
-                                  begin + std::max(kLeastBytes, work)})};
+                                  begin + round_up(std::max(kLeastBytes, work), artifact::kAlignment)})};
   }
   return ranges;
 }

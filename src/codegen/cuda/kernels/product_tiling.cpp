@@ -1,6 +1,7 @@
 #include "codegen/cuda/kernels/product_tiling.h"
 
 #include <bit>
+#include <cmath>
 #include <optional>
 
 #include "base/error.h"
@@ -95,7 +96,7 @@ class TilingSearch {
     // On sm_90 the first chunks of weights arrive while the kernel before still runs.
     const double early =
         context_.architecture.has_clusters() ? 0.7 * real(tiling.preloaded()) / real(tiling.chunks) : 0;
-    const double loading = depth * (lines * size_of(left_) + columns * size_of(right_) * (1 - early)) / 32;
+    const double loading = depth * (lines * size_of(left_) + columns * size_of(right_) * (1 - early)) / 26;
     const double reading =
         depth * (real(tiling.rows * tiling.warps_across) + columns * real(tiling.warps_down)) * size_of(left_) / 128;
     const double multiplying = real(tiling.rows) * columns * depth / (left_ == DType::F16 ? 1200 : 100);
@@ -109,10 +110,11 @@ class TilingSearch {
     const int64_t waves = ceil_div(blocks, context_.multiprocessors);
     const double overlap = tiling.chunks > 2 ? 0.3 : 0.8;
     const double share = real(blocks) / real(context_.multiprocessors);
-    const double crowd = tiling.is_sole ? real(waves) : std::max(1.0, share + 0.5);
-    const double load = loading * std::max(1.0, 1.6 * share);
-    return std::max(load, crowd * computing) + overlap * std::min(load, crowd * computing) + crowd * (finishing + 100) +
-           real(tiling.is_sole ? waves : ceil_div(waves, 2)) * 900 + (tiling.is_sole ? 300 : 0);
+    // Clusters of four or more leave some multiprocessors unused.
+    const double sole_waves = std::ceil(tiling.splits > 2 ? 1.2 * share : share);
+    const double crowd = tiling.is_sole ? sole_waves : (share < 0.55 ? 1.2 : std::max(1.8, share + 0.3));
+    return crowd * (std::max(loading, computing) + overlap * std::min(loading, computing) + finishing) +
+           (tiling.is_sole ? 300 + sole_waves * 1400 : real(ceil_div(waves, 2)) * 1000);
   }
 
   const Context& context_;

@@ -115,7 +115,7 @@ Blocks print_reduce(const Context& context) {
   const int64_t results = node.type.elements() / result_width;
   const int64_t to_fill = power_of_two_from(ceil_div(4 * kThreads * context.multiprocessors, results));
   const int64_t threads =
-      std::min({power_of_two_from(ceil_div(terms, 4)), along_terms ? std::max<int64_t>(to_fill, 32) : to_fill,
+      std::min({power_of_two_from(ceil_div(terms, 8)), along_terms ? std::max<int64_t>(to_fill, 32) : to_fill,
                 along_terms ? kThreads : kThreads / 4});
   const int64_t side_by_side = kThreads / threads;
   const int64_t blocks = ceil_div(results, side_by_side);
