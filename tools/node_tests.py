@@ -136,6 +136,8 @@ def reason(outcome: Outcome) -> str:
         return outcome.verdict.value
     if "element type" in outcome.detail:
         return "an unsupported element type"
+    if "must be known at compile time" in outcome.detail:
+        return "a shape that depends on an input"
     return re.sub(r"^(node '.*?' \(\w+\): )+", "", outcome.detail).split(":")[0]
 
 
