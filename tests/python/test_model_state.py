@@ -108,6 +108,13 @@ def test_a_big_model_that_fails_to_run_gives_way_within_the_step(built, caplog):
     assert "failed to run" in state.fallback_reason and caplog.text.count("falling back") == 1
 
 
+def test_an_input_that_only_the_small_model_needs_is_missed_before_a_fallback(built, stand_in):
+    state = ModelState(stand_in("driving_supercombo"), big=built(PLAIN.write), camera=CAMERA)
+    with pytest.raises(modelc.InvalidArgument, match=r"small model.*action_t"):
+        run(state)
+    assert run(state, action_t=(0.3, 0.5))["plan"][0, 0, 3] == 10
+
+
 def test_a_lone_model_reports_a_non_finite_output_and_recovers(built):
     state = ModelState(built(SHIFTED.write), camera=CAMERA)
     run(state, traffic=5)

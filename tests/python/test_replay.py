@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 import drive
+import modelc
 from compare import relative_error
 from modelc._replay.job import result_names
 from modelc._replay.video import read_frames
@@ -92,6 +93,11 @@ def test_driver_monitoring_reads_dcamera(replay, tmp_path, stand_in):
 def test_any_frame_rate_becomes_20_hz(tmp_path, rate, count):
     got = [frame.data[0, 0] for frame in read_frames(write_video(tmp_path / "a.mkv", flat(*range(7)), rate))]
     assert len(got) == count and all(abs(value / rate - i / 20) <= 0.51 / rate for i, value in enumerate(got))
+
+
+def test_a_leap_in_time_is_refused_and_not_filled(tmp_path):
+    with pytest.raises(modelc.Error, match=r"a\.mkv.*jumps from 0 s to 1000 s"):
+        list(read_frames(write_video(tmp_path / "a.mkv", flat(1, 2), Fraction(1, 1000))))
 
 
 def test_a_picture_of_odd_size_and_any_format_is_a_video(tmp_path):

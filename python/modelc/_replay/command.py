@@ -162,6 +162,9 @@ def main() -> int:
     except Error as error:
         print(f"modelc-replay: error: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except KeyboardInterrupt:
         print("modelc-replay: interrupted; a rerun resumes", file=sys.stderr)
         return 130

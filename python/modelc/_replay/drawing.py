@@ -1,7 +1,6 @@
 """Draws a step's decoded outputs over the road camera's picture."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -20,16 +19,13 @@ _FAR_OUTSIDE = 1e5  # pixels; Pillow draws in 32-bit integers
 
 def _within_range(points: Array) -> Array:
     """The line from where it first passes NEAREST until it passes FURTHEST or turns back."""
-    kept: list[Array] = []
-    for start, end in pairwise(points):
-        if end[0] <= NEAREST and not kept:
-            continue
-        if end[0] <= start[0] or start[0] >= FURTHEST:
-            break
-        ends = np.clip([start[0], end[0]], NEAREST, FURTHEST)
-        first, last = (start + (end - start) * (x - start[0]) / (end[0] - start[0]) for x in ends)
-        kept += [last] if kept else [first, last]
-    return np.reshape(kept, (-1, 3))
+    beyond = np.flatnonzero(points[:, 0] > NEAREST)
+    if beyond.size == 0:
+        return points[:0]
+    line = points[max(0, beyond[0] - 1) :]
+    line = line[: 1 + np.argmin(np.append(np.diff(line[:, 0]) > 0, False))]
+    distances = np.unique(np.clip(line[:, 0], NEAREST, FURTHEST))
+    return np.column_stack([np.interp(distances, line[:, 0], column) for column in line.T])
 
 
 class _Canvas:

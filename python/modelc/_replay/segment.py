@@ -77,6 +77,8 @@ def _write_results(job: Job, folder: Path, on_frame: Callable[[], object]) -> di
             drivers.append(Driver(artifact, options, job.threads))
             stack.enter_context(drivers[-1].model)
         videos = _videos(job.source, drivers[0].model.frame_count)
+        if job.source.is_dir() and list(videos) == ["road"]:
+            record["notes"].append(f"there is no {WIDE}, so the road camera stands in for the wide one")
         streams = [stack.enter_context(closing(video.read_frames(path))) for path in videos.values()]
         rows = islice(_together(list(streams), list(videos.values())), options.frames)
         first = next(rows)

@@ -13,6 +13,7 @@ from .._arrays import Array, Frame
 from .._errors import Error
 
 RATE = 20
+_LONGEST_GAP_SECONDS = 60
 
 
 def _plane(plane: Any) -> Array:
@@ -43,6 +44,8 @@ def _at_model_rate(pictures: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]
             continue
         if last is None:
             start = picture.time
+        elif not -1 < picture.time - last.time <= _LONGEST_GAP_SECONDS:
+            raise Error(f"its time jumps from {last.time:g} s to {picture.time:g} s")
         else:
             while start + ticks / RATE < (last.time + picture.time) / 2:
                 ticks += 1
@@ -98,7 +101,7 @@ def expected_frames(path: Path) -> int | None:
 
 
 def to_image(frame: Frame) -> Image.Image:
-    return av.VideoFrame.from_ndarray(frame.data, "nv12").to_image()  # type: ignore[no-any-return,no-untyped-call]
+    return av.VideoFrame.from_ndarray(frame.data, "nv12").to_image()  # type: ignore[no-any-return]
 
 
 @contextmanager

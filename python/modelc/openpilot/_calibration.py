@@ -56,7 +56,7 @@ def warp_matrix(camera: Camera, rpy: ArrayLike, *, big: bool = False, model_size
     """
     focal, horizon = (455, 151.8) if big else (910, 47.6)
     model = _pinhole(focal, 256, horizon, model_size[0] / 512)
-    return (projection(camera, rpy) @ _VIEW_FROM_DEVICE.T @ np.linalg.inv(model)).astype(np.float32)
+    return np.asarray(projection(camera, rpy) @ _VIEW_FROM_DEVICE.T @ np.linalg.inv(model), np.float32)
 
 
 def dm_warp_matrix(camera: Camera, *, model_size: Size = (1440, 960)) -> Array:

@@ -44,6 +44,10 @@ class Runner:
         rows = int(np.prod(self.model.inputs[self._curvature_input].shape)) if self._curvature_input else 1
         self._curvatures = np.zeros(self.model.frame_skip * (rows - 1) + 1, np.float32)
 
+    def missing_inputs(self, given: Mapping[str, Any]) -> list[str]:
+        supplied = {*given, self._curvature_input, self._desire_input if any(map(_is_desire, given)) else None}
+        return [name for name, port in self.model.inputs.items() if not port.optional and name not in supplied]
+
     def run(
         self, frames: list[object], transforms: list[Any], given: Mapping[str, Any], prepare_only: bool
     ) -> dict[str, Array] | None:

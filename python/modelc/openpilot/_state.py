@@ -54,7 +54,7 @@ class ModelState:
                 raise Error(f"{os.fspath(path)}: {error}") from None
 
         self.fallback_reason: str | None = None
-        # The small model is loaded first in any case, so that falling back costs one step and cannot itself fail.
+        # The small model is loaded first in any case, so that falling back costs only one step.
         self._small = self._runner = start(artifact)
         if big is not None:
             try:
@@ -93,6 +93,8 @@ class ModelState:
         frames = _in_camera_order(bufs, self.model.frame_count, "bufs")
         matrices = _in_camera_order(transforms, self.model.frame_count, "transforms")
         if self._runner is not self._small:
+            if missing := self._small.missing_inputs(inputs):
+                raise InvalidArgument(f"the small model could not take over without the inputs {missing}")
             try:
                 return self._runner.run(frames, matrices, inputs, prepare_only)
             except InvalidArgument:
