@@ -1,5 +1,6 @@
 import json
 import shutil
+import socket
 import subprocess
 import sys
 from fractions import Fraction
@@ -184,6 +185,14 @@ def test_a_cluster_is_joined_by_its_address(replay, tmp_path, segment, built):
         finally:
             head.communicate("\n")
     assert "on Ray" in result.stderr and len(np.load(tmp_path / "replay/route--0/outputs.npz")["plan"]) == 8
+
+
+def test_an_address_without_a_cluster_is_named_at_once(replay, segment, built):
+    with socket.socket() as idle:
+        idle.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{idle.getsockname()[1]}"
+        result = replay(built(PLAIN.write), segment, "--address", address, status=1)
+    assert f"cannot join Ray at {address}" in result.stderr
 
 
 def test_results_are_named_apart():

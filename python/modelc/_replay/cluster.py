@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 from collections.abc import Iterator, Sequence
 from typing import Any
 from unittest import mock
@@ -15,6 +16,13 @@ def _is_loopback(address: str) -> bool:
     return address.rpartition(":")[0] in ("localhost", "127.0.0.1", "[::1]")
 
 
+def _expect_listener(address: str) -> None:
+    """Ray itself would go on trying for many minutes."""
+    host, _, port = address.rpartition(":")
+    if port.isdigit() and "://" not in host:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+
+
 def start(address: str | None, workers: int) -> Any:
     """Joins the cluster at `address`, or starts one of `workers` cores that talks to nothing but this machine."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -25,8 +33,9 @@ def start(address: str | None, workers: int) -> Any:
 
     if address is not None:
         try:
+            _expect_listener(address)
             return ray.init(address, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError) as error:
+        except (OSError, OverflowError, ValueError) as error:
             raise Error(f"cannot join Ray at {address}: {error}") from None
     # Even with the dashboard and usage statistics off, the dashboard's process asks clouds' metadata servers where it
     # is. No option leaves that process out.
