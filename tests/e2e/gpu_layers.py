@@ -15,7 +15,8 @@ CONVOLUTIONS = """(float[2,3,13,11] x, float[8,8,1,3] given)
     f = Add(d, e)
     y = MaxPool<kernel_shape=[3,3], strides=[2,2]>(f)
     g = Conv(f, ragged)
-    z = Conv<group=5, pads=[1,1,1,1]>(g, odd)
+    h = Conv<group=10, pads=[1,1,1,1]>(g, ten)
+    z = Conv<group=5, pads=[1,1,1,1]>(h, odd)
     mean = ReduceMean<keepdims=0>(z, picture)
 }"""
 PICTURE = """(float[1,8,9,7] x) => (float[1,12,5,4] y) {
@@ -62,7 +63,7 @@ def write(folder, name):
             CONVOLUTIONS,
             {"stem": filters(8, 3, 3, 3), "bias": filters(8), "tripled": filters(24, 1, 5, 5)}
             | {"grouped": filters(8, 12, 3, 3), "ragged": filters(10, 8, 1, 1), "odd": filters(10, 2, 3, 3)}
-            | {"picture": np.int64([2, 3])},
+            | {"ten": filters(10, 1, 3, 3), "picture": np.int64([2, 3])},
         ),
         "picture": (
             PICTURE,

@@ -44,7 +44,7 @@ int64_t line_span(const ir::Conv& conv, int64_t width, int64_t pixels) {
 
 Shape depthwise_tiles(const ir::Node& node, int64_t pixels) {
   const Shape& shape = node.type.shape;
-  return {shape[0], shape[1], ceil_div(shape[2], pixels), node.as<ir::Conv>()->groups / 4};
+  return {shape[0], shape[1], ceil_div(shape[2], pixels), ceil_div(node.as<ir::Conv>()->groups, 4)};
 }
 
 // What one tap adds to each of the tile's vectors.
@@ -53,15 +53,16 @@ std::string print_taps(const Context& context, const Index& first_vector) {
   const Shape& shape = context.operand_shape(1);
   const int64_t channels = shape[3];
   const int64_t vectors = context.tiling.vectors;
-  const Pointer weights = pack_weights(context, {"taps", shape[0] * shape[1], channels / 4,
-                                                 [channels](int64_t tap, int64_t at) { return tap * channels + at; }});
+  const int64_t tap_vectors = ceil_div(channels, 4);
+  const auto source = [channels](int64_t tap, int64_t at) { return at < channels ? tap * channels + at : -1; };
+  const Pointer weights = pack_weights(context, {"taps", shape[0] * shape[1], tap_vectors, source});
   const Index tap = Index::variable("ky", shape[0]) * shape[1] + Index::variable("kx", shape[1]);
   std::string text;
   for (int64_t vector = 0; vector < vectors; ++vector) {
     std::string sources;
     for (int64_t lane = 0; lane < 4; ++lane) sources += std::to_string((4 * vector + lane) / vectors);
     text += fill(kDepthwiseTap, {{"vector", vector},
-                                 {"weights", load_vector(weights, tap * (channels / 4) + first_vector + vector)},
+                                 {"weights", load_vector(weights, tap * tap_vectors + first_vector + vector)},
                                  {"pixels", context.tiling.rows},
                                  {"vectors", vectors},
                                  {"stride", conv.stride[1]},
@@ -121,7 +122,7 @@ std::optional<Template> depthwise_template(const ir::Graph& graph, const ir::Nod
   if (conv == nullptr || !ir::is_constant(graph, anchor.inputs[1])) return std::nullopt;
   const Shape& window = graph[anchor.inputs[1]].type.shape;
   const int64_t vectors = window[3] / conv->groups;
-  if (window[2] != 1 || conv->groups % 4 != 0 || vectors > 4) return std::nullopt;
+  if (window[2] != 1 || vectors > (conv->groups % 4 == 0 ? 4 : 1)) return std::nullopt;
   if (line_span(*conv, window[1], 1) > kLongestLine) return std::nullopt;
 
   const auto tiling = [&](int64_t threads, int64_t pixels, bool sliced) {
@@ -143,7 +144,7 @@ std::optional<Template> depthwise_template(const ir::Graph& graph, const ir::Nod
     tilings.insert(tilings.end(), {tiling(128, width, false), tiling(64, width, false), tiling(128, width, true),
                                    tiling(256, width, true)});
   }
-  return Template{"depthwise", print_depthwise, tilings, true};
+  return Template{"depthwise", print_depthwise, tilings, conv->groups % 4 == 0};
 }
 
 }  // namespace modelc::codegen::opencl
