@@ -39,6 +39,28 @@ TEST(Validate, ResolvesEveryName) {
   EXPECT_THAT(validating([](Manifest& m) { m.buffers[3].name = "out"; }), FailsWith("two buffers"));
 }
 
+TEST(Validate, KeepsImagesInsideTheirSection) {
+  const auto with_images = [](const std::vector<Image>& images, int64_t used = 0, const char* target = "opencl") {
+    return [=] {
+      Manifest manifest = test::sample_manifest();
+      manifest.sections = {{"code", 64, 10, ""}, {"weights", 128, 64, ""}, {"self_test", 192, 4, ""}};
+      manifest.stages[0].target = target;
+      manifest.stages[0].images = images;
+      manifest.stages[0].images_section = "weights";
+      argument_of(manifest, 1) = {Argument::Space::Image, "", used};
+      validate(manifest, 196);
+    };
+  };
+  const Image first{DType::F16, {2, 2}, 0};
+  EXPECT_NO_THROW(with_images({first, {DType::F32, {2, 1}, 32}}, 1)());
+  EXPECT_THAT(with_images({first}, 1), FailsWith("'k0' points outside"));
+  EXPECT_THAT(with_images({first}, 0, "cpu"), FailsWith("cannot have images"));
+  EXPECT_THAT(with_images({first, {DType::F32, {2, 1}, 33}}), FailsWith("out of place"));
+  EXPECT_THAT(with_images({first, first}), FailsWith("out of place"));
+  EXPECT_THAT(with_images({{DType::U8, {2, 2}}}), FailsWith("impossible image"));
+  EXPECT_THAT(with_images({{DType::F32, {INT32_MAX, INT32_MAX}}}), FailsWith("impossible image"));
+}
+
 TEST(Validate, KeepsArgumentsInsideTheirMemory) {
   EXPECT_THAT(validating([](Manifest& m) { argument_of(m, 0).offset = 1; }), FailsWith("'k0' points outside"));
   EXPECT_THAT(validating([](Manifest& m) { argument_of(m, 1).offset = 129; }), FailsWith("'k0' points outside"));
