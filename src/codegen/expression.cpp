@@ -213,7 +213,7 @@ std::string ExpressionPrinter::gather(const ir::Node& node, const Coordinates& a
   const auto first_index_axis = at.begin() + axis;
   const auto end_index_axis = first_index_axis + scope_.graph()[node.inputs[1]].type.rank();
   const std::string wanted = scope_.signature.fresh_name("v");
-  const std::string row = scope_.signature.fresh_name("i");
+  const std::string row = scope_.signature.fresh_name("picked");
   emit(print_read(scope_, node.inputs[1], {first_index_axis, end_index_axis}, wanted));
   emit(fill("const idx $row = $wanted < 0 ? 0 : $wanted > $last ? $last : (idx)$wanted;\n",
             {{"row", row}, {"wanted", wanted}, {"last", extent - 1}}));

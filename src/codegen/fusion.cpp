@@ -1,6 +1,7 @@
 #include "codegen/fusion.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "artifact/manifest.h"
 #include "codegen/output_copies.h"
@@ -12,7 +13,7 @@ namespace {
 
 // Bounds on what one kernel inlines, which keep its source and its addresses short.
 constexpr size_t kMaxUses = 8;
-constexpr size_t kMaxInlinedParts = 32;
+constexpr size_t kMaxBranches = 64;
 constexpr int kMaxDepth = 40;
 constexpr int kMaxReshapesOfViews = 2;
 
@@ -32,7 +33,9 @@ struct Use {
   int path = 0;           // 0 for the kernel's epilogue; uses of one path are at the same positions
   bool repeated = false;  // an element may be needed many times
   int depth = 0;
-  int reshapes_of_views = 0;
+  int reshapes_of_views = 0;  // each can multiply the length of an address
+  bool is_reshaped = false;   // since the last change of coordinates
+  size_t branches = 1;        // that the Concats on the way have between them
   bool is_conv_image = false;
 };
 
@@ -125,7 +128,9 @@ class Fuser {
     }
     if (node.is<ir::Reshape>() || node.is<ir::View>()) return true;
     if (!node.is<ir::Map>()) {
-      return uses.size() == 1 || (uses.size() <= kMaxUses && uses.size() * node.inputs.size() <= kMaxInlinedParts);
+      size_t branches = 0;
+      for (const Use& each : uses) branches += each.branches * node.inputs.size();
+      return uses.size() <= kMaxUses && branches <= kMaxBranches;
     }
     if (follows_anchor_[value]) return uses.size() == 1 && use.path == 0;
     // Conversions and the arithmetic of ring positions cost less than a kernel of their own would.
@@ -144,9 +149,11 @@ class Fuser {
     const ir::Node& operand = graph_[node.inputs[position]];
     ++use.depth;
     use.is_conv_image = node.is<ir::Conv>() && position == 0;
-    if (node.is<ir::Reshape>() && operand.is<ir::View>()) ++use.reshapes_of_views;
+    use.is_reshaped = use.is_reshaped || node.is<ir::Reshape>();
     if (is_aligned(graph_, node, node.inputs[position])) return use;
     use.path = ++paths_;
+    if (std::exchange(use.is_reshaped, false) && !is_anchor(node) && !node.is<ir::Map>()) ++use.reshapes_of_views;
+    if (node.is<ir::Concat>()) use.branches *= node.inputs.size();
     if (node.is<ir::Conv>()) {
       use.repeated = position > 0 || !options_.computes_conv_image_once;
     } else if (is_anchor(node)) {
@@ -167,6 +174,7 @@ class Fuser {
       uses.push_back(use);
     } else {
       same->depth = std::max(same->depth, use.depth);
+      same->is_reshaped = same->is_reshaped || use.is_reshaped;
     }
   }
 

@@ -13,8 +13,7 @@ struct GenericKernel {
   std::string body;  // does the item that the `idx` variable `item` names
 };
 
-// A Warp also needs the prelude to define three f32 functions that are correctly rounded and never fused:
-// exact_add(a, b), exact_mul(a, b) and exact_div(a, b).
+// A Warp also needs the prelude to define exact_add(a, b) and exact_div(a, b), correctly rounded and never fused.
 GenericKernel print_generic_kernel(const KernelScope& scope);
 
 }  // namespace modelc::codegen

@@ -28,12 +28,15 @@ bool joins_end_to_end(const ir::Node& node) {
 
 void copy_in_parts(GraphWithCopies& result, const ir::Output& output) {
   std::vector<ir::Value> pending{output.value};
+  constexpr size_t kMaxParts = 128;
+  size_t parts = 1;
   int64_t offset = 0;
   while (!pending.empty()) {
     ir::Value part = pending.back();
     pending.pop_back();
     while (result.graph[part].is<ir::Reshape>()) part = result.graph[part].inputs[0];
-    if (joins_end_to_end(result.graph[part])) {
+    if (joins_end_to_end(result.graph[part]) && parts + result.graph[part].inputs.size() <= kMaxParts) {
+      parts += result.graph[part].inputs.size();
       pending.insert(pending.end(), result.graph[part].inputs.rbegin(), result.graph[part].inputs.rend());
       continue;
     }

@@ -77,7 +77,7 @@ std::string_view general_pattern(Fn fn) {
     case Fn::GeluTanh: return "$a / (1 + exp$f($a * (-1.5957691216057308$f - 0.07135481627260025$f * $a * $a)))";
     case Fn::Add: return "$a + $b";
     case Fn::Sub: return "$a - $b";
-    case Fn::Mul: return "$a * $b";
+    case Fn::Mul: return "exact_mul($a, $b)";
     case Fn::Div: return "$a / $b";
     case Fn::Rem: return "fmod$f($a, $b)";
     case Fn::Pow: return "pow$f($a, $b)";

@@ -3,6 +3,7 @@
 // A target's prelude must define:
 //  - the types u8 ... i64, f16, f32, f64, and `idx`, a signed type that holds any position in a buffer;
 //  - INFINITY, NAN, and the C maths functions by their C names (expf and exp);
+//  - exact_mul(a, b) of floats, never fused with an addition: a * a - b * b must be 0 where a equals b;
 //  - load_half(pointer, position) and store_half(pointer, position, f32), if it stores anything as F16.
 #pragma once
 

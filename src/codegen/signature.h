@@ -42,6 +42,7 @@ class Signature {
   // Says where the template keeps a root that stays inside the group.
   void keep_locally(ir::Value value, Pointer pointer) { pointers_[value] = std::move(pointer); }
 
+  // `prefix` and a number. It must not be i, u or f, which would spell the names of types.
   std::string fresh_name(std::string_view prefix) { return std::string(prefix) + std::to_string(names_++); }
 
   // For memory that the target has placed by itself.

@@ -1,5 +1,7 @@
 #include "passes/choose_forms.h"
 
+#include <algorithm>
+
 #include "passes/rewrite.h"
 
 namespace modelc::passes {
@@ -28,8 +30,22 @@ bool keeps_order(const ir::View& view, const Shape& from, const Shape& to) {
   return true;
 }
 
+ir::Value concat_as_tree(ir::Builder& builder, std::vector<ir::Value> parts, int axis) {
+  constexpr ptrdiff_t kMaxParts = 32;
+  while (std::ssize(parts) > kMaxParts) {
+    std::vector<ir::Value> joined;
+    for (ptrdiff_t first = 0; first < std::ssize(parts); first += kMaxParts) {
+      const ptrdiff_t end = std::min(first + kMaxParts, std::ssize(parts));
+      joined.push_back(builder.concat({parts.begin() + first, parts.begin() + end}, axis));
+    }
+    parts = std::move(joined);
+  }
+  return builder.concat(std::move(parts), axis);
+}
+
 std::optional<ir::Value> choose_form(ir::Builder& builder, const ir::Node& node, ir::Value /*old*/) {
   if (const auto* conv = node.as<ir::Conv>()) return pointwise_as_matmul(builder, node, *conv);
+  if (const auto* concat = node.as<ir::Concat>()) return concat_as_tree(builder, node.inputs, concat->axis);
   const auto* view = node.as<ir::View>();
   if (view != nullptr && keeps_order(*view, builder.shape(node.inputs[0]), node.type.shape)) {
     return builder.reshape(node.inputs[0], node.type.shape);

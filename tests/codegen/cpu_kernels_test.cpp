@@ -84,6 +84,7 @@ TEST_P(CpuKernels, DenseConvolutions) {
       with_epilogue(b.conv(given({2, 9, 14, 19}), halves({3, 3, 19, 21}), {.pad_before = {1, 1}, .pad_after = {1, 1}})),
       b.conv(b.map(Fn::Sub, {planar, floats({5})}), halves({3, 3, 5, 8}), {.stride = {2, 2}, .pad_before = {1, 1}}),
       b.conv(given({1, 11, 9, 40}), given({2, 3, 20, 34}), {.dilation = {3, 2}, .pad_after = {4, 1}, .groups = 2}),
+      b.conv(given({1, 4, 4, 16}), halves({3, 3, 16, 2}), {{1, 1}, {3000, 3000}, {3000, 3000}, {3000, 3000}}),
       b.conv(given({1, 6, 6, 300}), halves({2, 2, 300, 20}), {.stride = {2, 2}}),
   });
 }
@@ -119,6 +120,30 @@ TEST_P(CpuKernels, MovedElements) {
                b.gather(x, given({2, 3}, DType::I32), 1), b.gather(x, given({19}, DType::I64), 2),
                b.reshape(b.transpose(x, {2, 0, 1}), {14, 60}), b.slice(given({3, 200}, DType::U8), 1, 3, 131),
                b.map(Fn::Select, {b.map(Fn::Less, {x, given({6, 1})}), x, given({35})})});
+}
+
+TEST_P(CpuKernels, LocalNamesNeverHideTypes) {
+  ir::Value x = given({4, 3}, DType::I32);
+  for (int i = 0; i < 8; ++i) x = b.map(Fn::Sub, {b.gather(x, given({4}, DType::I32), 0), b.scalar(DType::I32, -1)});
+  std::vector<ir::Value> results{x};
+  const ir::Value lead = given({4, 3}, DType::I8);
+  for (int names_before = 0; names_before < 8; ++names_before) {
+    ir::Value y = given({4, 3}, DType::I8);
+    for (int i = 0; i < names_before; ++i) y = b.map(Fn::Neg, {y});
+    results.push_back(
+        b.map(Fn::Add, {b.map(Fn::Add, {y, b.gather(lead, given({4}, DType::I64), 0)}), b.scalar(DType::I8, -1)}));
+  }
+  expect_same(results);
+}
+
+TEST_P(CpuKernels, EqualSquaresCancel) {
+  std::vector<ir::Value> results;
+  for (const DType dtype : {DType::F32, DType::F64}) {
+    const Tensor values = graph_testing::tensor_of(dtype, {5}, {0.1, 0.3, 1.7, 2.9, 1e3 / 7});
+    const auto square = [&](ir::Value x) { return b.map(Fn::Mul, {x, x}); };
+    results.push_back(b.map(Fn::Sub, {square(sketch.given(values)), square(sketch.given(values))}));
+  }
+  expect_same(results);
 }
 
 Tensor sweep_with_extremes() {

@@ -67,6 +67,22 @@ TEST_F(Scheduling, SwappedStateGoesThroughTemporaries) {
   EXPECT_THAT(plan(), testing::ElementsAre(2, 2));
 }
 
+TEST_F(Scheduling, AlternatingReshapesAndViewsAreCutShort) {
+  ir::Value x = b.input("x", {DType::F32, {840}});
+  for (int64_t rows = 2; rows <= 8; ++rows)
+    x = b.map(Fn::Neg, {b.slice(b.reshape(x, {rows, 840 / rows}), 0, rows - 1, rows, -1)});
+  b.output("y", x);
+  EXPECT_GE(plan().size(), 2U);
+}
+
+TEST_F(Scheduling, DoublingAnOutputDoesNotDoubleItsKernels) {
+  ir::Value x = input("x");
+  for (int i = 0; i < 15; ++i) x = b.concat({x, x}, 1);
+  b.output("y", x);
+  plan();
+  EXPECT_LE(fusion.kernels.size(), 128U);
+}
+
 TEST_F(Scheduling, RepeatedSplittingAndJoiningStaysLinear) {
   ir::Value x = input("x");
   for (int i = 0; i < 200; ++i) x = b.concat({b.slice(x, 1, 5, 11), b.slice(x, 1, 0, 5)}, 1);

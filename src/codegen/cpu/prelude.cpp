@@ -33,6 +33,9 @@ UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
 UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
 BINARY(fmod) BINARY(pow)
 
+// The compiler cannot see through the assembly, so it cannot merge the product into a multiply-add.
+#define exact_mul(a, b) ({ __auto_type product = (a) * (b); __asm__("" : FLOAT_PLACE(product)); product; })
+
 INLINE idx least(idx a, idx b) { return a < b ? a : b; }
 INLINE idx most(idx a, idx b) { return a > b ? a : b; }
 )";
@@ -67,7 +70,7 @@ INLINE vec with_sign_of(vec size, vec x) { return (vec)((ivec)size | ((ivec)x & 
 //  - broadcast() and accumulate(), for register tiles. Where they are volatile, the compiler keeps the tile's order.
 //  - lower(a, b) and higher(a, b). They give b if b is NaN; a must not be NaN.
 //  - at_least(x, low): the higher of the two, and `low` if x is NaN.
-//  - unfused(x): x, which the compiler may not merge into a multiply-add.
+//  - FLOAT_PLACE: the assembly constraint of floats and vectors.
 //  - claim(): prefetches for writing.
 //  - square_root(), and store_first() of a constant number of lanes.
 constexpr std::string_view kAvx = R"(
@@ -89,7 +92,7 @@ INLINE vec lower(vec a, vec b) { return INSTRUCTION("vminps %2, %1, %0", "v"(a),
 INLINE vec higher(vec a, vec b) { return INSTRUCTION("vmaxps %2, %1, %0", "v"(a), "v"(b)); }
 INLINE vec at_least(vec x, vec low) { return higher(x, low); }
 INLINE vec square_root(vec x) { return INSTRUCTION("vsqrtps %1, %0", "v"(x)); }
-INLINE vec unfused(vec x) { __asm__("" : "+v"(x)); return x; }
+#define FLOAT_PLACE "+v"
 INLINE void claim(const void* p) { __asm__ volatile("prefetchw %0" : : "m"(*(const char*)p)); }
 )";
 
@@ -105,7 +108,7 @@ INLINE vec lower(vec a, vec b) { return INSTRUCTION("fmin %0.4s, %1.4s, %2.4s", 
 INLINE vec higher(vec a, vec b) { return INSTRUCTION("fmax %0.4s, %1.4s, %2.4s", "w"(a), "w"(b)); }
 INLINE vec at_least(vec x, vec low) { return choose(x > low, x, low); }
 INLINE vec square_root(vec x) { return INSTRUCTION("fsqrt %0.4s, %1.4s", "w"(x)); }
-INLINE vec unfused(vec x) { __asm__("" : "+w"(x)); return x; }
+#define FLOAT_PLACE "+w"
 INLINE void claim(const void* p) { __builtin_prefetch(p, 1); }
 )";
 
@@ -126,7 +129,7 @@ INLINE vec square_root(vec x) {
   UNROLL for (int lane = 0; lane < LANES; ++lane) x[lane] = sqrtf(x[lane]);
   return x;
 }
-INLINE vec unfused(vec x) { __asm__("" : "+m"(x)); return x; }
+#define FLOAT_PLACE "+m"
 INLINE void claim(const void* p) { __builtin_prefetch(p, 1); }
 )";
 

@@ -20,6 +20,17 @@ for (idx item = task * $items_per_task; item < least((task + 1) * $items_per_tas
 }
 )";
 
+// The tuned convolutions copy rows with their padding, which a large dilation can make far larger than the image.
+bool is_mostly_padding(const Context& context) {
+  constexpr int64_t kHarmlessPadding = 64;
+  const ir::Conv& conv = *context.anchor().as<ir::Conv>();
+  const auto is_long = [&](size_t axis) {
+    return conv.pad_before.at(axis) + conv.pad_after.at(axis) >
+           kHarmlessPadding + 4 * context.operand_shape(0)[1 + axis];
+  };
+  return is_long(0) || is_long(1);
+}
+
 std::optional<Tasks> print_tuned(const Context& context) {
   if (!context.kernel.anchor) {
     if (auto copy = print_copy(context)) return copy;
@@ -30,6 +41,7 @@ std::optional<Tasks> print_tuned(const Context& context) {
   if (anchor.type.dtype != DType::F32) return std::nullopt;
   if (anchor.is<ir::MatMul>()) return print_matmul(context);
   if (anchor.is<ir::Conv>()) {
+    if (is_mostly_padding(context)) return std::nullopt;
     if (auto depthwise = print_depthwise(context)) return depthwise;
     return print_conv(context);
   }

@@ -77,7 +77,7 @@ std::optional<std::string_view> vector_pattern(ir::Fn fn) {
     case Fn::GeluTanh: return "gelu_tanh($a)";
     case Fn::Add: return "$a + $b";
     case Fn::Sub: return "$a - $b";
-    case Fn::Mul: return "$a * $b";
+    case Fn::Mul: return "exact_mul($a, $b)";
     case Fn::Div: return "$a / $b";
     case Fn::Min: return "minimum($a, $b)";
     case Fn::Max: return "maximum($a, $b)";

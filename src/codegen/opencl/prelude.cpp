@@ -24,6 +24,8 @@ typedef float f32;
 #define f16 half
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
+// OpenCL C fuses only within one expression, and each operation of a graph is a statement.
+#define exact_mul(a, b) ((a) * (b))
 
 #define load_half(p, at) vload_half(at, p)
 #define store_half(p, at, x) vstore_half_rte((f32)(x), at, p)

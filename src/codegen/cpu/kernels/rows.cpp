@@ -29,7 +29,8 @@ for (idx row = task * $rows_per_task; row < least((task + 1) * $rows_per_task, $
 }
 )";
 
-// A NaN reaches every result through the sum, so the maximum need not keep it.
+// A NaN reaches every result through the sum, so the maximum need not keep it. Weights that would be subnormal are
+// slow to compute with, and become 0.
 constexpr std::string_view kSoftmaxRows = R"(
 f32* kept = $scratch;
 for (idx row = task * $rows_per_task; row < least((task + 1) * $rows_per_task, $rows); ++row) {
@@ -44,7 +45,7 @@ for (idx row = task * $rows_per_task; row < least((task + 1) * $rows_per_task, $
   for (idx lane = 1; lane < LANES; ++lane) peak = peaks[lane] > peak ? peaks[lane] : peak;
   for (idx column = 0; column < $length; column += LANES) {
     const vec score = load(kept + column) - peak;
-    const ivec vanishes = score < -87.0f;
+    const ivec vanishes = score < -87.3365f;
     const vec weight = choose(vanishes, splat(0), exponential(choose(vanishes, splat(0), score)));
     store(kept + column, weight);
     sum += weight;

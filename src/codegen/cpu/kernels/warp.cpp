@@ -11,14 +11,14 @@ namespace {
 constexpr std::string_view kLocateParameters =
     "const f32* m, f32 y, idx count, const u8* plane, i32 width, i32 height, u32 stride, u32* offsets, ivec* outside";
 constexpr std::string_view kLocate = R"(
-const vec u_row = unfused(splat(m[1] * y)), v_row = unfused(splat(m[4] * y)), w_row = unfused(splat(m[7] * y));
+const vec u_row = splat(exact_mul(m[1], y)), v_row = splat(exact_mul(m[4], y)), w_row = splat(exact_mul(m[7], y));
 const vec m0 = splat(m[0]), m2 = splat(m[2]), m3 = splat(m[3]), m5 = splat(m[5]), m6 = splat(m[6]), m8 = splat(m[8]);
 const vec right = splat(width - 1), bottom = splat(height - 1);
 const u32 bias = 0x4b400000u * (stride + $pixel_bytes);
 vec x = to_float(LANE_NUMBERS);
 for (idx i = 0; i < count; i += LANES, x += LANES) {
-  const vec w = (unfused(m6 * x) + w_row) + m8;
-  const vec u = ((unfused(m0 * x) + u_row) + m2) / w, v = ((unfused(m3 * x) + v_row) + m5) / w;
+  const vec w = (exact_mul(m6, x) + w_row) + m8;
+  const vec u = ((exact_mul(m0, x) + u_row) + m2) / w, v = ((exact_mul(m3, x) + v_row) + m5) / w;
   const vec column = lower(right, at_least(u, splat(0))) + 0x1.8p23f;
   const vec row = lower(bottom, at_least(v, splat(0))) + 0x1.8p23f;
   const uvec offset = (uvec)row * stride + (uvec)column * $pixel_bytes - bias;

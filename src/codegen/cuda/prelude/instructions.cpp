@@ -32,6 +32,7 @@ extern __shared__ __align__(128) u8 shared[];
 
 INLINE f32 exact_add(f32 a, f32 b) { return __fadd_rn(a, b); }
 INLINE f32 exact_mul(f32 a, f32 b) { return __fmul_rn(a, b); }
+INLINE f64 exact_mul(f64 a, f64 b) { return __dmul_rn(a, b); }
 INLINE f32 exact_div(f32 a, f32 b) { return __fdiv_rn(a, b); }
 
 INLINE f32 from_half(u16 bits) {
