@@ -43,6 +43,7 @@ class Frame(Structure):
         ("stride", c_int32),
         ("uv_offset", c_int32),
         ("matrix", c_float * 9),
+        ("on_gpu", c_int32),
     )
 
 

@@ -126,7 +126,22 @@ def spelled_out_layer_norm(g):
             g.outputs.append(g.linear(square, 64, 16))
 
 
-CASES = (products, deep_product, convolutions, depthwise, attention, rows, large_sums, spelled_out_layer_norm)
+def large_products(g):
+    """Large enough for wgmma, and the second for a split through memory."""
+    g.outputs.append(g.linear(g.node("Relu", g.linear(g.input(300, 200), 200, 4096)), 4096, 264))
+
+
+CASES = (
+    products,
+    deep_product,
+    large_products,
+    convolutions,
+    depthwise,
+    attention,
+    rows,
+    large_sums,
+    spelled_out_layer_norm,
+)
 
 
 def build(case):

@@ -16,6 +16,7 @@ struct Architecture {
 
   // cp.async, ldmatrix and mma.m16n8k16. Earlier GPUs have plain copies and wmma.
   bool has_mma() const { return number >= 80; }
+  bool has_wgmma() const { return number == 90; }
   bool has_clusters() const { return number >= 90; }
 };
 

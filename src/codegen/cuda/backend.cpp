@@ -29,8 +29,8 @@ extern "C" __global__ void transfer(const Copy* copies, u64* stamp) {
 std::string print_cuda_header(const ir::Graph& graph) {
   // With room for the threads beyond an edge.
   const auto is_huge = [](const ir::Node& node) { return node.type.elements() >= int64_t{1} << 30; };
-  return fmt::format("typedef {} idx;{}{}{}", std::ranges::any_of(graph.nodes, is_huge) ? "long long" : "int",
-                     instructions_source(), vectors_source(), tiles_source());
+  return fmt::format("typedef {} idx;{}{}{}{}", std::ranges::any_of(graph.nodes, is_huge) ? "long long" : "int",
+                     instructions_source(), vectors_source(), tiles_source(), warpgroup_source());
 }
 
 std::string print_entries(const LaunchPrinter& printer, size_t first, size_t step) {
@@ -50,7 +50,8 @@ std::vector<std::byte> build_modules(const Nvrtc& nvrtc, const std::string& head
   std::mutex progress;
   int done = 0;
   parallel_for(std::ssize(modules), [&](int64_t i) {
-    modules[i] = nvrtc.build(header + print_entries(printer, i, modules.size()));
+    const std::string kernels = print_entries(printer, i, modules.size());
+    modules[i] = nvrtc.build(header + kernels, kernels.find(kWarpgroupTile) != std::string::npos);
     const std::lock_guard lock(progress);
     if (options.on_progress) options.on_progress(++done, static_cast<int>(modules.size()));
   });

@@ -15,6 +15,8 @@
 namespace modelc::codegen::cuda {
 namespace {
 
+constexpr int64_t kMostFoldedRows = 64;
+
 class Grouper {
  public:
   explicit Grouper(const Setting& setting) : setting_(setting), graph_(*setting.fusion.graph) {
@@ -58,7 +60,8 @@ class Grouper {
            can_chain_depthwise(graph_, first, second);
   }
 
-  // The norm's input must be stored as halves already, since the product reads it as such.
+  // The norm's input must be stored as halves already, since the product reads it as such. With many rows, summing
+  // them again in every block costs more than the norm's own launch.
   bool folds_norm(const Kernel& source, const Kernel& product) const {
     const std::optional<FoldedNorm> norm = as_folded_norm(graph_, source);
     if (!norm || !anchor_of(product).is<ir::MatMul>() || !setting_.architecture.has_mma() ||
@@ -70,7 +73,7 @@ class Grouper {
     const Product shape = Product::of(graph_, product);
     return setting_.fusion.stored[input] && !setting_.fusion.places.contains(input) &&
            setting_.storage(input) == DType::F16 && ir::is_constant(graph_, anchor_of(product).inputs[1]) &&
-           shape.batches == 1 && shape.depth == anchor_of(source).type.shape.back();
+           shape.batches == 1 && shape.rows <= kMostFoldedRows && shape.depth == anchor_of(source).type.shape.back();
   }
 
   bool is_attention(const Group& group) const {

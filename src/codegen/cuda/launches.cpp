@@ -39,13 +39,8 @@ constexpr std::string_view kEntryFunction = R"(
 extern "C" __global__ void __launch_bounds__($threads, 2) $cluster
 $name($parameters) {
   const idx block = blockIdx.x;
-  $prefetch
   $body
 }
-)";
-
-constexpr std::string_view kPrefetch = R"(
-if (threadIdx.x == 0 && block * $each < $lines) prefetch((u8*)a$argument + block * $each * 128, least($each, $lines - block * $each) * 128);
 )";
 
 // Only weights are `restrict` inputs: the compiler may read such memory early, and through a cache that can be stale.
@@ -66,42 +61,10 @@ int64_t work_of(const Fusion& fusion, const Group& group) {
 std::vector<artifact::Launch> LaunchPrinter::print() {
   std::vector<std::vector<Call>> calls;
   for (const Level& level : schedule_.levels) print_calls(level, calls);
-  const std::vector<Range> prefetches = plan_prefetches(calls);
   std::vector<artifact::Launch> launches;
-  for (size_t i = 0; i < calls.size(); ++i) launches.push_back(print_launch(calls[i], prefetches[i]));
+  launches.reserve(calls.size());
+  for (const std::vector<Call>& together : calls) launches.push_back(print_launch(together));
   return launches;
-}
-
-// Weights lie in the order of their first use. Each launch brings those of the next two into the second-level cache,
-// but no more than can arrive while it runs.
-std::vector<LaunchPrinter::Range> LaunchPrinter::plan_prefetches(const std::vector<std::vector<Call>>& launches) const {
-  constexpr int64_t kLeastBytes = 2'500'000;
-  constexpr int64_t kMostBytesAhead = 10'000'000;
-  std::vector<Range> ranges(launches.size());
-  if (!setting_.architecture.has_clusters()) return ranges;
-  if (getenv("XNOPRE")) return ranges;  // EXP
-  std::vector<int64_t> ends(launches.size(), std::numeric_limits<int64_t>::max());
-  int64_t last = -1;
-  for (size_t i = 0; i < launches.size(); ++i) {
-    const int64_t before = last;
-    for (const Call& call : launches[i]) {
-      for (const Parameter& parameter : call.parameters) {
-        const int64_t offset = parameter.argument.offset;
-        if (parameter.argument.space != artifact::Argument::Space::Weights || offset <= before) continue;
-        for (size_t j = i; j > 0 && ends[j - 1] > offset; --j) ends[j - 1] = offset;
-        last = std::max(last, offset);
-      }
-    }
-  }
-  for (int64_t& end : ends) end = std::min(end, last);
-  for (size_t i = 0; i < launches.size(); ++i) {
-    int64_t work = 0;
-    for (const Call& call : launches[i]) work += work_of(setting_.fusion, *call.group);
-    const int64_t begin = std::max(ends[i], i > 0 ? ranges[i - 1].end : 0);
-    ranges[i] = {begin, std::min({ends[std::min(i + 2, ends.size() - 1)], ends[i] + kMostBytesAhead,
-                                  begin + round_up(std::max(kLeastBytes, work), artifact::kAlignment)})};
-  }
-  return ranges;
 }
 
 void LaunchPrinter::print_calls(const Level& level, std::vector<std::vector<Call>>& launches) {
@@ -149,7 +112,7 @@ LaunchPrinter::Call LaunchPrinter::print_call(const Group& group, int64_t multip
 }
 
 // Neighbouring calls of one function, such as those of sibling heads, share its code and pick their arguments.
-artifact::Launch LaunchPrinter::print_launch(std::span<const Call> calls, Range prefetched) {
+artifact::Launch LaunchPrinter::print_launch(std::span<const Call> calls) {
   Level groups;
   for (const Call& call : calls) groups.push_back(*call.group);
   artifact::Launch launch = describe(setting_.fusion, groups);
@@ -182,23 +145,15 @@ artifact::Launch LaunchPrinter::print_launch(std::span<const Call> calls, Range 
   launch.tasks = static_cast<int32_t>(blocks);
   launch.threads = kThreads;
 
-  // In whole lines of 128 bytes.
-  std::string prefetch;
-  if (const int64_t lines = (prefetched.end - prefetched.begin) / 128; lines > 0) {
-    const int64_t each = std::max<int64_t>(ceil_div(lines, blocks), 8);
-    prefetch = fill(kPrefetch, {{"each", each}, {"lines", lines}, {"argument", launch.arguments.size()}});
-    launch.arguments.push_back({artifact::Argument::Space::Weights, "", prefetched.begin});
-  }
-
   std::string parameters;
   for (size_t i = 0; i < launch.arguments.size(); ++i) parameters += fmt::format("void* a{}, ", i);
-  entry.name = launch.symbol = entry_names_.intern("launch", parameters, prefetch + body);
+  entry.name = launch.symbol = entry_names_.intern("launch", parameters, body);
   entry.definition =
       fill(kEntryFunction,
            {{"threads", kThreads},
             {"cluster", calls[0].cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1)", calls[0].cluster) : ""},
             {"name", entry.name},
-            {"prefetch", prefetch},
+
             {"parameters", parameters + "u64* stamp"},
             {"body", body}});
   if (entry_names_.functions().size() > entries_.size()) entries_.push_back(std::move(entry));

@@ -38,16 +38,10 @@ class LaunchPrinter {
     int64_t cluster = 1;
   };
 
-  // Bytes of the weights section.
-  struct Range {
-    int64_t begin = 0;
-    int64_t end = 0;
-  };
-
   void print_calls(const Level& level, std::vector<std::vector<Call>>& launches);
-  std::vector<Range> plan_prefetches(const std::vector<std::vector<Call>>& launches) const;
+
   Call print_call(const Group& group, int64_t multiprocessors, bool is_alone);
-  artifact::Launch print_launch(std::span<const Call> calls, Range prefetched);
+  artifact::Launch print_launch(std::span<const Call> calls);
 
   const Setting& setting_;
   const Schedule& schedule_;

@@ -41,7 +41,7 @@ std::string program_output(void* library, void* program, const std::string& gett
   size_t size = 0;
   call_nvrtc(library, (getter + "Size").c_str(), program, &size);
   std::string output(size, '\0');
-  call_nvrtc(library, getter.c_str(), program, output.data());
+  if (size > 0) call_nvrtc(library, getter.c_str(), program, output.data());
   return output;
 }
 
@@ -65,14 +65,20 @@ Nvrtc::Nvrtc(const Architecture& architecture) : architecture_(architecture) {
   fail("the installed NVRTC cannot build for {}; it has{}", architecture.name(), known);
 }
 
-artifact::CudaModule Nvrtc::build(const std::string& source) const {
+artifact::CudaModule Nvrtc::build(const std::string& source, bool is_specific) const {
+  if (!is_specific) return build_for(source, architecture_.name());
+  return {build_for(source, architecture_.name() + "a").cubin,
+          build_for(source, fmt::format("compute_{}", architecture_.number)).ptx};
+}
+
+artifact::CudaModule Nvrtc::build_for(const std::string& source, const std::string& architecture) const {
   void* program = nullptr;
   const char* const* const no_headers = nullptr;
   call_nvrtc(library_, "nvrtcCreateProgram", &program, source.c_str(), "kernels.cu", 0, no_headers, no_headers);
   const auto destroy = [this](void** handle) { try_nvrtc(library_, "nvrtcDestroyProgram", handle); };
   const std::unique_ptr<void*, decltype(destroy)> owner(&program, destroy);
 
-  const std::string target = "--gpu-architecture=" + architecture_.name();
+  const std::string target = "--gpu-architecture=" + architecture;
   const std::array flags{target.c_str(), "--std=c++17", "--device-as-default-execution-space", "--disable-warnings"};
   if (try_nvrtc(library_, "nvrtcCompileProgram", program, static_cast<int>(flags.size()), flags.data()) != 0) {
     constexpr size_t kLongestLog = 2000;

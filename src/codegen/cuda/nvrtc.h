@@ -13,10 +13,13 @@ class Nvrtc {
   // The newest installed version that has `architecture`. An Error says what to install.
   explicit Nvrtc(const Architecture& architecture);
 
-  // From any thread.
-  artifact::CudaModule build(const std::string& source) const;
+  // From any thread. With `is_specific` the machine code may use instructions that no later GPU has; the PTX never
+  // does.
+  artifact::CudaModule build(const std::string& source, bool is_specific) const;
 
  private:
+  artifact::CudaModule build_for(const std::string& source, const std::string& architecture) const;
+
   Architecture architecture_;
   void* library_ = nullptr;  // stays loaded
 };

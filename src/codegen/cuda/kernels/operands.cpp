@@ -113,6 +113,11 @@ bool multiplies_halves(const Setting& setting, const Kernel& kernel) {
                              [&](ir::Value operand) { return may_round_to_half(setting, operand); });
 }
 
+std::string SharedTile::offset(const Index& line, const Index& term) const {
+  if (!is_swizzled) return "(" + (line * pitch() + term).text() + ")";
+  return "swizzled(" + ((term / 64 * lines + line) * 64 + term % 64).text() + ")";
+}
+
 std::string print_tile_load(const Context& context, const Operand& operand, const SharedTile& tile,
                             const std::string& destination, const Index& first_line, const Index& first_term) {
   const bool across_lines = tile.lines % 8 == 0 && is_transposed(context, operand);
@@ -131,8 +136,8 @@ std::string print_tile_load(const Context& context, const Operand& operand, cons
   const Index term = is_term.clamp(first_term / term_width + place[1], operand.terms / term_width) * term_width +
                      element_index(term_width);
   const Coordinates at = operand.locate(line, term, is_term);
-  const Index offset = (place[0] * line_width + element_index(line_width)) * tile.pitch() + place[1] * term_width;
-  const std::string to = fmt::format("{} + ({})", destination, offset.text());
+  const std::string to =
+      destination + " + " + tile.offset(place[0] * line_width + element_index(line_width), place[1] * term_width);
   const auto passes_of = [&](const std::string& read, const std::string& put) {
     return fill(kTilePasses, {{"passes", passes}, {"read", read}, {"in_tile", in_tile.condition()}, {"put", put}});
   };

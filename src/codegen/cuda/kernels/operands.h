@@ -43,8 +43,10 @@ struct SharedTile {
   DType dtype = DType::F16;
   int64_t lines = 0;
   int64_t terms = 0;
+  bool is_swizzled = false;  // as wgmma wants it, instead of padded; `terms` is then a multiple of 64
 
-  int64_t pitch() const { return terms + 16 / size_of(dtype); }
+  std::string offset(const Index& line, const Index& term) const;
+  int64_t pitch() const { return is_swizzled ? terms : terms + 16 / size_of(dtype); }
   int64_t elements() const { return lines * pitch(); }
   int64_t bytes() const { return elements() * size_of(dtype); }
 };

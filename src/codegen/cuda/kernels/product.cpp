@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "codegen/cuda/kernels/product_finish.h"
-#include "codegen/cuda/vector_expression.h"
+#include "codegen/cuda/prelude.h"
 #include "codegen/scalar_functions.h"
 #include "codegen/text.h"
 #include "graph/constants.h"
@@ -21,16 +21,14 @@ const auto $loader = [&](idx chunk) {
 
 constexpr std::string_view kCopyWeights = R"(
 UNROLL for (idx pass = 0; pass < $passes; ++pass) {
-  if ($in_tile) start_copy<16>(to + ($to), $weights + ($from), true);
+  if ($in_tile) start_copy<16>(to + $to, $weights + ($from), true);
 }
 )";
 
-// Blocks with the same weights share the fetching of those that shared memory has no room for yet.
 constexpr std::string_view kPreloadWeights = R"(
 #pragma unroll 1
 for (idx chunk = 0; chunk < $preloaded; ++chunk) load_right(chunk);
 end_copy_group();
-for (idx chunk = $first; chunk < $chunks; chunk += $step) prefetch($weights + ($from), $bytes);
 )";
 
 constexpr std::string_view kMultiply = R"(
@@ -43,20 +41,23 @@ for (idx chunk = 0; chunk < $preloaded; ++chunk) {
 $tile tile;
 #pragma unroll 1
 for (idx chunk = 0; chunk < $chunks; ++chunk) {
-  wait_for_copies<$preloaded - 1>();
+  wait_for_copies<$preloaded - 1, $is_wgmma>();
+  $start_chunk
   if ($preloaded < $chunks && chunk + $preloaded < $chunks) {
     load_left(chunk + $preloaded);
     load_right(chunk + $preloaded);
   }
   end_copy_group();
-  #pragma unroll 8
-  for (idx term = 0; term < $terms; term += $term_step) {
-    tile.step<$left_pitch, $right_pitch>(lefts + ($left_offset) + term, rights + ($right_offset) + term);
-  }
+  $finish_chunk
 }
 __syncthreads();
 f32* const partials = (f32*)shared;
 tile.write<$partial_pitch>(partials + ($partial_offset));
+)";
+
+constexpr std::string_view kWarpSteps = R"(
+#pragma unroll 8
+for (idx term = 0; term < $terms; term += $step) tile.step<$left_pitch, $right_pitch>(lefts + ($left) + term, rights + ($right) + term);
 )";
 
 // No block may end while another reads its sums.
@@ -142,14 +143,7 @@ class ProductPrinter {
     const int64_t elements = tiling_.columns * tiling_.right.terms;
     const Index first =
         (((matrix * grid_[1] + tile_[1]) * tiling_.splits + place_.split) * tiling_.chunks + chunk_) * elements;
-    const std::string preload =
-        fill(kPreloadWeights, {{"preloaded", tiling_.preloaded()},
-                               {"first", thread_index() * grid_[2] + tile_[2] + tiling_.preloaded()},
-                               {"chunks", tiling_.chunks > tiling_.preloaded() ? tiling_.chunks : 0},
-                               {"step", kThreads * grid_[2]},
-                               {"weights", weights.name},
-                               {"from", first},
-                               {"bytes", elements * size_of(weights.dtype)}});
+    const std::string preload = fill(kPreloadWeights, {{"preloaded", tiling_.preloaded()}});
 
     const int64_t width = 16 / size_of(weights.dtype);
     const int64_t passes = ceil_div(elements / width, kThreads);
@@ -159,35 +153,62 @@ class ProductPrinter {
     in_tile.clamp(item, elements / width);
     return right_loader(fill(kCopyWeights, {{"passes", passes},
                                             {"in_tile", in_tile.condition()},
-                                            {"to", at[0] * tiling_.right.pitch() + at[1] * width},
+                                            {"to", tiling_.right.offset(at[0], at[1] * width)},
                                             {"weights", weights.name},
                                             {"from", first + item * width}})) +
            preload;
   }
 
+  struct TileText {
+    std::string type;
+    std::string start_chunk;
+    std::string finish_chunk;
+  };
+
+  TileText warp_tile(const Index& slice, const Index& row, const Index& column) const {
+    const auto first = [&](const SharedTile& tile, const Index& line) {
+      return chunk_ % tiling_.stages * tile.elements() + line * tile.pitch() + slice * 16;
+    };
+    return {fmt::format("{}Tile<{}, {}{}>", tiling_.left.dtype == DType::F16 ? "Half" : "Float",
+                        tiling_.left.lines / tiling_.warps_down, tiling_.columns / tiling_.warps_across,
+                        norm_ ? fmt::format(", {}", tiling_.warps_across) : ""),
+            "",
+            fill(kWarpSteps, {{"terms", tiling_.left.terms},
+                              {"step", 16 * tiling_.slices()},
+                              {"left_pitch", tiling_.left.pitch()},
+                              {"right_pitch", tiling_.right.pitch()},
+                              {"left", first(tiling_.left, row)},
+                              {"right", first(tiling_.right, column)}})};
+  }
+
+  TileText warpgroup_tile(const Index& row, const Index& column) const {
+    const auto first = [&](const SharedTile& tile, const Index& line) {
+      return (chunk_ % tiling_.stages * tile.elements() + line * 64).text();
+    };
+    return {fmt::format("{}<{}>", kWarpgroupTile, tiling_.columns / tiling_.warps_across),
+            fmt::format("tile.start<{}, {}, {}>(lefts + ({}), rights + ({}));", tiling_.left.terms, tiling_.rows,
+                        tiling_.columns, first(tiling_.left, row / 64 * 64), first(tiling_.right, column)),
+            "tile.finish();"};
+  }
+
+  // Neighbouring warps share their rows, unless they form a warpgroup.
   std::string multiply() const {
-    const Coordinates warp =
-        unflatten(thread_index() / 32, {tiling_.slices(), tiling_.warps_down, tiling_.warps_across});
-    const int64_t rows = tiling_.left.lines / tiling_.warps_down;
-    const int64_t columns = tiling_.columns / tiling_.warps_across;
-    const Index stage = chunk_ % tiling_.stages;
-    const std::string sharers = norm_ ? fmt::format(", {}", tiling_.warps_across) : "";
-    return fill(
-        kMultiply,
-        {{"preloaded", tiling_.preloaded()},
-         {"preload_right", has_weights_ ? "" : "load_right(chunk);"},
-         {"tile",
-          fmt::format("{}Tile<{}, {}{}>", tiling_.left.dtype == DType::F16 ? "Half" : "Float", rows, columns, sharers)},
-         {"chunks", tiling_.chunks},
-         {"terms", tiling_.left.terms},
-         {"term_step", 16 * tiling_.slices()},
-         {"left_pitch", tiling_.left.pitch()},
-         {"right_pitch", tiling_.right.pitch()},
-         {"left_offset", stage * tiling_.left.elements() + warp[1] * rows * tiling_.left.pitch() + warp[0] * 16},
-         {"right_offset", stage * tiling_.right.elements() + warp[2] * columns * tiling_.right.pitch() + warp[0] * 16},
-         {"partial_pitch", tiling_.partial_pitch()},
-         {"partial_offset",
-          (warp[0] * tiling_.left.lines + warp[1] * rows) * tiling_.partial_pitch() + warp[2] * columns}});
+    const Index warp = thread_index() / 32;
+    const Index slice = warp / (tiling_.warps_down * tiling_.warps_across);
+    const Index down = (tiling_.uses_wgmma ? warp : warp / tiling_.warps_across) % tiling_.warps_down;
+    const Index across = (tiling_.uses_wgmma ? warp / tiling_.warps_down : warp) % tiling_.warps_across;
+    const Index row = down * (tiling_.left.lines / tiling_.warps_down);
+    const Index column = across * (tiling_.columns / tiling_.warps_across);
+    const TileText tile = tiling_.uses_wgmma ? warpgroup_tile(row, column) : warp_tile(slice, row, column);
+    return fill(kMultiply, {{"preloaded", tiling_.preloaded()},
+                            {"preload_right", has_weights_ ? "" : "load_right(chunk);"},
+                            {"tile", tile.type},
+                            {"chunks", tiling_.chunks},
+                            {"is_wgmma", tiling_.uses_wgmma ? "true" : "false"},
+                            {"start_chunk", tile.start_chunk},
+                            {"finish_chunk", tile.finish_chunk},
+                            {"partial_pitch", tiling_.partial_pitch()},
+                            {"partial_offset", (slice * tiling_.left.lines + row) * tiling_.partial_pitch() + column}});
   }
 
   const Context& context_;

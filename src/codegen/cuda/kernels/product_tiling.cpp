@@ -5,12 +5,14 @@
 #include <optional>
 
 #include "base/error.h"
+#include "codegen/cuda/prelude.h"
 
 namespace modelc::codegen::cuda {
 namespace {
 
 constexpr size_t kProductCandidates = 20;
 constexpr int64_t kMostSumsInThread = 64;
+constexpr int64_t kLeastWgmmaTerms = 1 << 26;
 constexpr int64_t kMostFinishingPasses = 8;
 
 // Ranks tilings by a count of cycles whose constants come from an H100.
@@ -32,11 +34,7 @@ class TilingSearch {
         if (rows >= product_.rows + 16 || (columns > 16 && columns >= product_.columns + 16)) continue;
         for (int64_t splits = 1; splits == 1 || (may_split && splits <= 8 && product_.depth >= 128 * splits);
              splits *= 2) {
-          for (const bool is_sole : {false, true}) {
-            if (is_sole && (context_.architecture.sole_shared_bytes == 0 || product_.rows < 16)) continue;
-            if (const auto best = best_warps({.rows = rows, .columns = columns, .splits = splits, .is_sole = is_sole}))
-              tilings.push_back(*best);
-          }
+          add_kinds({.rows = rows, .columns = columns, .splits = splits}, tilings);
         }
       }
     }
@@ -45,6 +43,29 @@ class TilingSearch {
   }
 
  private:
+  void add_kinds(ProductTiling tiling, std::vector<ProductTiling>& tilings) const {
+    for (const bool is_sole : {false, true}) {
+      if (is_sole && (context_.architecture.sole_shared_bytes == 0 || product_.rows < 16)) continue;
+      tiling.is_sole = is_sole;
+      if (const auto warps = best_warps(tiling)) tilings.push_back(*warps);
+      if (const auto warpgroups = in_warpgroups(tiling)) tilings.push_back(*warpgroups);
+    }
+  }
+
+  // A block's two warpgroups lie one above the other, or side by side.
+  std::optional<ProductTiling> in_warpgroups(ProductTiling tiling) const {
+    const int64_t terms = product_.batches * product_.rows * product_.depth * product_.columns;
+    if (!context_.architecture.has_wgmma() || left_ != DType::F16 || context_.group.size() > 1 ||
+        tiling.rows % 64 != 0 || terms < kLeastWgmmaTerms)
+      return std::nullopt;
+    tiling.uses_wgmma = true;
+    tiling.warps_down = tiling.rows / 16;
+    tiling.warps_across = kWarps / tiling.warps_down;
+    if (std::ranges::count(kWarpgroupColumns, tiling.columns / tiling.warps_across) == 0) return std::nullopt;
+    cut_into_chunks(tiling);
+    return is_possible(tiling) ? std::optional(tiling) : std::nullopt;
+  }
+
   std::optional<ProductTiling> best_warps(ProductTiling tiling) const {
     std::optional<ProductTiling> best;
     for (tiling.warps_down = 1; tiling.warps_down <= kWarps; tiling.warps_down *= 2) {
@@ -67,15 +88,15 @@ class TilingSearch {
   void cut_into_chunks(ProductTiling& tiling) const {
     const int64_t lines = product_.rows < 16 && !uses_wmma_ ? product_.rows : tiling.rows;
     const int64_t term_bytes = lines * size_of(left_) + tiling.columns * size_of(right_);
-    const int64_t step = 16 * tiling.slices();
+    const int64_t step = tiling.uses_wgmma ? 64 : 16 * tiling.slices();
     const int64_t steps = ceil_div(product_.depth, step * tiling.splits);
     const int64_t most = std::clamp<int64_t>(room(tiling) / (tiling.is_sole ? 5 : 4) / (term_bytes * step), 1, steps);
     int64_t chosen = most;
     for (int64_t each = most; each * 2 > most; --each) {
       if (round_up(steps, each) < round_up(steps, chosen)) chosen = each;
     }
-    tiling.left = {left_, lines, chosen * step};
-    tiling.right = {right_, tiling.columns, chosen * step};
+    tiling.left = {left_, lines, chosen * step, tiling.uses_wgmma};
+    tiling.right = {right_, tiling.columns, chosen * step, tiling.uses_wgmma};
     tiling.chunks = ceil_div(steps, chosen);
     tiling.stages = std::min(tiling.chunks, room(tiling) / (tiling.left.bytes() + tiling.right.bytes()));
   }
@@ -100,11 +121,13 @@ class TilingSearch {
     const double reading =
         depth * (real(tiling.rows * tiling.warps_across) + columns * real(tiling.warps_down)) * size_of(left_) / 128;
     const double multiplying = real(tiling.rows) * columns * depth / (left_ == DType::F16 ? 1200 : 100);
-    const double computing =
-        std::max(reading, multiplying) + depth / real(16 * tiling.slices()) * 12 + real(tiling.chunks) * 40;
+    const double stepping = tiling.uses_wgmma ? 0.7 * multiplying + real(tiling.chunks) * 60
+                                              : std::max(reading, multiplying) + 0.5 * std::min(reading, multiplying) +
+                                                    depth / real(16 * tiling.slices()) * 12;
+    const double computing = stepping + real(tiling.chunks) * 40;
     const double partials = real(tiling.slices()) * lines * columns * 4;
     const double finishing =
-        partials / 64 + lines * columns / real(tiling.splits) / 5 + (tiling.splits > 1 ? 1000 + partials / 32 : 0);
+        partials / 64 + lines * columns / real(tiling.splits) / 5 + (tiling.splits > 1 ? 1500 + partials / 16 : 0);
     const int64_t blocks = product_.batches * ceil_div(product_.rows, tiling.rows) *
                            ceil_div(product_.columns, tiling.columns) * tiling.splits;
     const int64_t waves = ceil_div(blocks, context_.multiprocessors);
@@ -138,8 +161,9 @@ ProductTiling choose_product_tiling(const Context& context, const Product& produ
   std::vector<std::string> names;
   for (size_t i = 0; i < std::min(ranked.size(), kProductCandidates); ++i) {
     const ProductTiling& tiling = ranked[i];
-    names.push_back(fmt::format("{}x{} warps {}x{} splits {}{}", tiling.rows, tiling.columns, tiling.warps_down,
-                                tiling.warps_across, tiling.splits, tiling.is_sole ? " sole" : ""));
+    names.push_back(fmt::format("{}x{} warps {}x{} splits {}{}{}", tiling.rows, tiling.columns, tiling.warps_down,
+                                tiling.warps_across, tiling.splits, tiling.is_sole ? " sole" : "",
+                                tiling.uses_wgmma ? " wgmma" : ""));
   }
   const std::string key =
       fmt::format("{} on {} {} {} {}x{}x{}x{}", context.architecture.name(), context.multiprocessors,

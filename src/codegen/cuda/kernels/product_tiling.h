@@ -21,6 +21,8 @@ struct ProductTiling {
   SharedTile right{};
   bool is_sole = false;  // takes over half of a multiprocessor's shared memory, so that no two blocks land on one
 
+  bool uses_wgmma = false;
+
   int64_t slices() const { return kWarps / (warps_down * warps_across); }
   int64_t preloaded() const { return chunks <= stages ? chunks : stages - 1; }
 

@@ -28,7 +28,7 @@ template <> struct raw<1> { u8 word[1]; };
 
 // ---- Instructions
 
-extern __shared__ __align__(128) u8 shared[];
+extern __shared__ __align__(1024) u8 shared[];
 
 INLINE f32 exact_add(f32 a, f32 b) { return __fadd_rn(a, b); }
 INLINE f32 exact_mul(f32 a, f32 b) { return __fmul_rn(a, b); }
@@ -104,13 +104,6 @@ INLINE void wait_for_inputs(u64* stamp) {
   }
 }
 
-// Into the second-level cache. Both arguments are multiples of 16.
-INLINE void prefetch(const void* from, u32 bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
-#endif
-}
-
 INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }
 
 // From global to shared memory, or zeros if it is not wanted.
@@ -134,9 +127,12 @@ INLINE void end_copy_group() {
 }
 
 // Until all of the block's groups but the latest `Pending` have arrived.
-template <int Pending> INLINE void wait_for_copies() {
+template <int Pending, bool ForWgmma = false> INLINE void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#endif
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  if (ForWgmma) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
   __syncthreads();
 }

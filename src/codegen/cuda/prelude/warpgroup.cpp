@@ -1,0 +1,91 @@
+#include "base/error.h"
+#include "codegen/cuda/prelude.h"
+#include "codegen/text.h"
+
+namespace modelc::codegen::cuda {
+namespace {
+
+constexpr std::string_view kWgmma = R"cuda(
+INLINE void wgmma(f32 (&c)[$across][4], u64 left, u64 right) {
+  asm volatile("{ .reg .pred add; setp.eq.u32 add, 0, 0; wgmma.mma_async.sync.aligned.$shape.f32.f16.f16 "
+               "{$registers}, %$left, %$right, add, 1, 1, 0, 0; }"
+               : $sums : "l"(left), "l"(right));
+}
+)cuda";
+
+constexpr std::string_view kWarpgroup = R"cuda(
+
+// ---- Warpgroups
+
+// Operands are in slabs of 64 terms, in which the line's number permutes its eight pieces of 16 bytes.
+INLINE idx swizzled(idx offset) { return offset ^ (offset >> 3 & 56); }
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+$instructions
+
+// The address, 1024 bytes for every eight lines, and the 128-byte swizzle.
+INLINE u64 descriptor(const f16* first) { return shared_address(first) >> 4 & 0x3fff | 1 << 16 | 64ull << 32 | 1ull << 62; }
+#endif
+
+// Four warps have 64 rows, 16 each. start() adds a chunk's terms in the background, until finish().
+template <int Columns> struct $tile : Sums<16, Columns> {
+  template <int Terms, int LeftLines, int RightLines> INLINE void start(const f16* left, const f16* right) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    const u64 a = descriptor(left), b = descriptor(right);
+    pin();
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    UNROLL for (int k = 0; k < Terms; k += 16) {
+      wgmma(this->sums[0], a + (k / 64 * 64 * LeftLines + k % 64) / 8, b + (k / 64 * 64 * RightLines + k % 64) / 8);
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+#else
+    const int lane = threadIdx.x % 32, row = threadIdx.x / 32 % 4 * 16 + lane % 16;
+    for (int k = 0; k < Terms; k += 16) {
+      u32 a0, a1, a2, a3, b0, b1;
+      load_matrices(a0, a1, a2, a3, left + swizzled((k / 64 * LeftLines + row) * 64 + k % 64 + lane / 16 * 8));
+      UNROLL for (int j = 0; j < Columns / 8; ++j) {
+        load_matrices(b0, b1, right + swizzled((k / 64 * RightLines + 8 * j + lane % 8) * 64 + k % 64 + lane / 8 % 2 * 8));
+        mma(this->sums[0][j], a0, a1, a2, a3, b0, b1);
+      }
+    }
+#endif
+  }
+
+  INLINE void finish() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    pin();
+  }
+
+  // Keeps the compiler from moving a use of the sums across this point.
+  INLINE void pin() {
+    UNROLL for (int i = 0; i < Columns / 2; ++i) asm volatile("" : "+f"(this->sums[0][i / 4][i % 4])::"memory");
+#endif
+  }
+};
+)cuda";
+
+std::string print_wgmma(int columns) {
+  std::string registers;
+  std::string sums;
+  for (int i = 0; i < columns / 2; ++i) {
+    registers += fmt::format("{}%{}", i > 0 ? ", " : "", i);
+    sums += fmt::format("{}\"+f\"(c[{}][{}])", i > 0 ? ", " : "", i / 4, i % 4);
+  }
+  return fill(kWgmma, {{"across", columns / 8},
+                       {"shape", fmt::format("m64n{}k16", columns)},
+                       {"registers", registers},
+                       {"left", columns / 2},
+                       {"right", columns / 2 + 1},
+                       {"sums", sums}});
+}
+
+}  // namespace
+
+std::string warpgroup_source() {
+  std::string instructions;
+  for (const int columns : kWarpgroupColumns) instructions += print_wgmma(columns);
+  return fill(kWarpgroup, {{"instructions", instructions}, {"tile", std::string(kWarpgroupTile)}});
+}
+
+}  // namespace modelc::codegen::cuda

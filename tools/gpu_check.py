@@ -1,0 +1,166 @@
+#!/usr/bin/env python3
+"""Run every CUDA test and benchmark with a given modelc, and print the tables. It builds nothing.
+
+It needs NVRTC, numpy, onnx, onnxruntime, pytest and pytest-xdist. Without PyTorch or compute-sanitizer, what needs
+them is reported as not run. The exit status is 1 if a check fails; times are only reported.
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import model_sets
+from model_sets import COMMA_CAMERAS, SETS
+from modelc_cli import Modelc, ModelcError, add_modelc_arguments
+
+ROOT = Path(__file__).resolve().parent.parent
+TOLERANCES = {"fp16": 1e-2, "fp32": 5e-4}
+TIMED = ("driving_supercombo", "big_driving_supercombo", "dmonitoring_model")
+
+
+@dataclass(frozen=True)
+class Setup:
+    modelc: Modelc
+    models: Path
+    scratch: Path
+    jobs: int
+
+    def artifact(self, name: str, *flags: str) -> Path:
+        path = self.scratch / "_".join((name, *flags))
+        if not path.exists():
+            self.modelc.check("compile", *model_sets.stand_ins(self.models, name).flags(), *flags, "--output", path)
+        return path
+
+    def at(self, precision: str, name: str) -> Path:
+        return self.artifact(name, "--precision", precision)
+
+
+def table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for row in (columns, ["---"] * len(columns), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def accuracy_row(setup: Setup, name: str, precision: str) -> tuple[list[object], bool]:
+    models, camera = model_sets.stand_ins(setup.models, name), COMMA_CAMERAS[0]
+    steps = 40 if name.startswith("big") else 140
+    inputs, artifact = models.inputs(steps, camera), setup.at(precision, name)
+    got, again = (setup.modelc.run(artifact, inputs, camera) for _ in range(2))
+    repeats = all(got[output].tobytes() == again[output].tobytes() for output in got)
+    error, _ = models.error(got, models.reference(inputs, camera))
+    row = [name, precision, steps, f"{error:.1e}", f"{TOLERANCES[precision]:.0e}", "yes" if repeats else "NO"]
+    return row, repeats and error <= TOLERANCES[precision]
+
+
+def accuracy(setup: Setup) -> bool:
+    names, precisions = zip(*((name, precision) for name in reversed(SETS) for precision in TOLERANCES))
+    with ProcessPoolExecutor(max(1, setup.jobs // 2)) as pool:
+        rows, passed = zip(*pool.map(partial(accuracy_row, setup), names, precisions))
+    table(("stand-in", "precision", "steps", "worst error", "limit", "same bits twice"), rows)
+    return all(passed)
+
+
+def tests(setup: Setup) -> bool:
+    pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--disable-warnings", "--target", "cuda"]
+    pytest += ["--modelc", str(setup.modelc.binary)]
+    runs = (["tests/e2e", "-n", str(setup.jobs)], ["tests/e2e/test_cuda.py", "-k", "test_alone"])
+    return not any([subprocess.call(pytest + arguments, cwd=ROOT) for arguments in runs])
+
+
+def sanitizer_row(setup: Setup, name: str, tool: str) -> tuple[list[object], bool]:
+    command = setup.modelc.command("bench", setup.at("fp16", name), "--steps", "1")
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
+    result = subprocess.run(sanitizer + command, capture_output=True, text=True)
+    summary = re.findall(r"\w+ SUMMARY: .*", result.stdout)
+    if result.returncode != 0:
+        print(result.stdout[:2000], result.stderr[:2000])
+    return [name, tool, summary[-1] if summary else "no summary"], result.returncode == 0
+
+
+def sanitizers(setup: Setup) -> bool:
+    if not shutil.which("compute-sanitizer"):
+        print("not run: compute-sanitizer is not installed")
+        return True
+    names, tools = zip(*((name, tool) for name in TIMED for tool in ("memcheck", "racecheck")))
+    for name in TIMED:
+        setup.at("fp16", name)
+    with ProcessPoolExecutor(setup.jobs) as pool:
+        rows, passed = zip(*pool.map(partial(sanitizer_row, setup), names, tools))
+    table(("stand-in", "tool", "result"), rows)
+    return all(passed)
+
+
+def peak_megabytes(setup: Setup, artifact: Path) -> float:
+    """Of resident host memory, while it loads and runs."""
+    command, kibibytes = setup.modelc.command("bench", artifact, "--steps", "10", "--rate", "20"), 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peaks = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            kibibytes = int(peaks[0]) if peaks else kibibytes
+            time.sleep(0.02)
+    return kibibytes * 1024 / 1e6
+
+
+def torch_times(setup: Setup, name: str) -> list[str]:
+    command = [sys.executable, str(ROOT / "bench" / "torch_peer.py"), str(setup.models / f"{name}.onnx")]
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": f"{ROOT}/tools"})
+    return (re.findall(r": ([\d.]+) ms", result.stdout) + ["not run"] * 2)[:2]
+
+
+def speed(setup: Setup) -> bool:
+    rows = []
+    for name in TIMED:
+        artifact = setup.at("fp16", name)
+        report = setup.modelc.bench(artifact, "--steps", 1000)
+        times = [report[key]["p50"] for key in ("network_ms", "step_ms", "enqueue_ms")] + [report["step_ms"]["p99"]]
+        costs = (f"{report['load_ms']:.0f}", f"{peak_megabytes(setup, artifact):.0f}")
+        rows.append([name, report["kernels"], *torch_times(setup, name), *(f"{ms:.3f}" for ms in times), *costs])
+    times_columns = ("PyTorch ms", "torch.compile ms", "network_ms", "step_ms", "enqueue_ms", "step p99")
+    table(("stand-in", "kernels", *times_columns, "load ms", "host MB"), rows)
+    on_cpu = setup.modelc.bench(setup.artifact(TIMED[0], "--warp-target", "cpu"), "--steps", 1000)
+    print(f"\n{TIMED[0]} with --warp-target cpu: step_ms {on_cpu['step_ms']['p50']:.3f}")
+    return True
+
+
+PARTS: dict[str, Callable[[Setup], bool]] = {part.__name__: part for part in (accuracy, speed, tests, sanitizers)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add_modelc_arguments(parser)
+    parser.add_argument("--folder", type=Path, default=Path("build/models"), help="where the stand-ins are kept")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    args = parser.parse_args()
+
+    modelc, failed = Modelc(args.modelc.resolve(), ["--target", "cuda", *args.compile_flags]), []
+    devices = [line for line in modelc.check("devices").stdout.splitlines() if line.startswith("cuda")]
+    print("\n".join(devices) or "There is no CUDA device here.", flush=True)
+    if not devices:
+        return 1
+    for name in SETS:
+        model_sets.stand_ins(args.folder, name)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in args.parts:
+            print(f"\n## {name}\n", flush=True)
+            try:
+                passed = PARTS[name](Setup(modelc, args.folder.resolve(), Path(scratch), args.jobs))
+            except ModelcError as error:
+                print(error)
+                passed = False
+            failed += [] if passed else [name]
+    print(f"\nFAILED: {', '.join(failed)}" if failed else "\npassed")
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
