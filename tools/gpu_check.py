@@ -73,7 +73,7 @@ def tests(setup: Setup) -> bool:
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--disable-warnings", "--target", "cuda"]
     pytest += ["--modelc", str(setup.modelc.binary)]
     runs = (["tests/e2e", "-n", str(setup.jobs)], ["tests/e2e/test_cuda.py", "-k", "test_alone"])
-    return not any([subprocess.call(pytest + arguments, cwd=ROOT) for arguments in runs])
+    return {subprocess.call(pytest + arguments, cwd=ROOT) for arguments in runs} == {0}
 
 
 def sanitizer_row(setup: Setup, name: str, tool: str) -> tuple[list[object], bool]:

@@ -27,9 +27,10 @@ for group in "$@"; do
       system+=(clang clang-format clang-tidy)
       python+=('ruff==0.17.*' 'mypy==2.5.*') ;;
     opencl) system+=(ocl-icd-libopencl1 pocl-opencl-icd oclgrind) ;;
+    cuda) python+=(nvidia-cuda-nvrtc-cu12) ;; # the last NVRTC that has sm_72
     fuzz) system+=(clang libclang-rt-dev) ;;
     cross) system+=(clang qemu-user g++-aarch64-linux-gnu) ;;
-    *) echo "$0: no group '$group'; there are demo, test, python, bench, lint, fuzz, cross and opencl" >&2; exit 2 ;;
+    *) echo "$0: no group '$group'; there are demo, test, python, bench, lint, fuzz, cross, cuda and opencl" >&2; exit 2 ;;
   esac
 done
 

@@ -88,7 +88,7 @@ Tuning::Choices tuned_choices(const pipeline::Program& program, const Options& o
     return {};
   }
   const std::string path = options.tuning_file.empty() ? options.output + ".tuning" : options.tuning_file;
-  const Tuning::Choices known = read_choices(path);
+  Tuning::Choices known = read_choices(path);
   if (!options.tune) return known;
 
   // A later candidate must win by more than the timer's noise.

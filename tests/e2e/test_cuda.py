@@ -1,4 +1,4 @@
-"""What only the CUDA target has. Compiling for each architecture needs NVRTC; the rest needs a GPU and --target cuda."""
+"""What only the CUDA target has. Compiling needs NVRTC; running needs a GPU and --target cuda."""
 
 import contextlib
 import ctypes

@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t kLeastSplitRows = 32;
 constexpr int64_t kLeastSplitWeights = 1 << 20;
 constexpr int64_t kLeastParts = 4;
-constexpr int64_t kLeastTermsInPart = 512;
+constexpr int64_t kLeastTermsInPart = 1024;
 
 int64_t count_parts(int64_t rows, int64_t depth, int64_t columns, const Architecture& architecture) {
   if (rows < kLeastSplitRows || depth * columns < kLeastSplitWeights) return 1;

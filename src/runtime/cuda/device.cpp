@@ -34,7 +34,7 @@ Device describe_device(int ordinal) {
 
 bool contains_ignoring_case(const std::string& text, const std::string& part) {
   const auto is_same = [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); };
-  return !std::ranges::search(text, part, is_same).empty();
+  return std::search(text.begin(), text.end(), part.begin(), part.end(), is_same) != text.end();
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kProductCandidates = 20;
 constexpr int64_t kMostSumsInThread = 64;
-constexpr int64_t kLeastWgmmaTerms = 1 << 26;
+constexpr int64_t kLargeProductTerms = 1 << 26;
 constexpr int64_t kMostFinishingPasses = 8;
 
 // Ranks tilings by a count of cycles whose constants come from an H100.
@@ -43,6 +43,10 @@ class TilingSearch {
   }
 
  private:
+  bool is_large() const {
+    return product_.batches * product_.rows * product_.depth * product_.columns >= kLargeProductTerms;
+  }
+
   void add_kinds(ProductTiling tiling, std::vector<ProductTiling>& tilings) const {
     for (const bool is_sole : {false, true}) {
       if (is_sole && (context_.architecture.sole_shared_bytes == 0 || product_.rows < 16)) continue;
@@ -54,9 +58,8 @@ class TilingSearch {
 
   // A block's two warpgroups lie one above the other, or side by side.
   std::optional<ProductTiling> in_warpgroups(ProductTiling tiling) const {
-    const int64_t terms = product_.batches * product_.rows * product_.depth * product_.columns;
     if (!context_.architecture.has_wgmma() || left_ != DType::F16 || context_.group.size() > 1 ||
-        tiling.rows % 64 != 0 || terms < kLeastWgmmaTerms)
+        tiling.rows % 64 != 0 || !is_large())
       return std::nullopt;
     tiling.uses_wgmma = true;
     tiling.warps_down = tiling.rows / 16;
@@ -124,10 +127,12 @@ class TilingSearch {
     const double stepping = tiling.uses_wgmma ? 0.7 * multiplying + real(tiling.chunks) * 60
                                               : std::max(reading, multiplying) + 0.5 * std::min(reading, multiplying) +
                                                     depth / real(16 * tiling.slices()) * 12;
-    const double computing = stepping + real(tiling.chunks) * 40;
+    // Over many steps, mma also waits for its operands from shared memory.
+    const double stalls = !tiling.uses_wgmma && is_large() ? 1.6 : 1;
+    const double computing = stalls * stepping + real(tiling.chunks) * 40;
     const double partials = real(tiling.slices()) * lines * columns * 4;
     const double finishing =
-        partials / 64 + lines * columns / real(tiling.splits) / 5 + (tiling.splits > 1 ? 1500 + partials / 16 : 0);
+        partials / 64 + lines * columns / real(tiling.splits) / 5 + (tiling.splits > 1 ? 2400 + partials / 16 : 0);
     const int64_t blocks = product_.batches * ceil_div(product_.rows, tiling.rows) *
                            ceil_div(product_.columns, tiling.columns) * tiling.splits;
     const int64_t waves = ceil_div(blocks, context_.multiprocessors);
