@@ -121,8 +121,7 @@ std::vector<Cell> read_cells(Call& call, const CellKind& kind, int64_t direction
 
 // Gives every step's hidden state [steps, batch, hidden], and leaves the last states in `states`. Beyond its length, a
 // sequence keeps its states and gives zeros.
-Expr unroll(const CellKind& kind, const Cell& cell, Expr projected, std::optional<Expr> lengths, bool backward,
-            States& states) {
+Expr unroll(const CellKind& kind, const Cell& cell, Expr projected, Expr lengths, bool backward, States& states) {
   const int64_t steps = projected.dim(0);
   if (steps == 0) fail("its sequence is empty");
   projected.emitter().check_table(steps);
@@ -130,7 +129,7 @@ Expr unroll(const CellKind& kind, const Cell& cell, Expr projected, std::optiona
   for (int64_t i = 0; i < steps; ++i) {
     const int64_t time = backward ? steps - 1 - i : i;
     const States next = kind.step(cell, projected.pick(0, time), states);
-    const Expr active = lengths ? *lengths > static_cast<double>(time) : projected.emitter().scalar(DType::Bool, 1);
+    const Expr active = lengths > static_cast<double>(time);
     for (size_t s = 0; s < states.size(); ++s) states[s] = where(active, next[s], states[s]);
     rows.push_back(where(active, next[0], next[0].scalar(0)));
   }
@@ -149,8 +148,8 @@ void lower_recurrent(Call& call, const CellKind& kind) {
   const int64_t hidden = cells.front().hidden;
   call.input(1);
   const Expr weights = shaped_input(call, 1, {directions, kind.gates * hidden, x.dim(2)});
-  const std::optional<Expr> lengths =
-      call.has_input(4) ? std::optional(call.input(4).reshape({batch, 1})) : std::nullopt;
+  const Expr lengths = call.has_input(4) ? call.input(4).reshape({batch, 1})
+                                         : x.emitter().scalar(DType::I32, static_cast<double>(x.dim(0)));
   const Shape state_shape = batch_first ? Shape{batch, directions, hidden} : Shape{directions, batch, hidden};
 
   std::vector<Expr> sequences;
