@@ -131,6 +131,8 @@ def test_kill_while_building_kernels(modelc, output, tmp_path, signal_number):
     compiler = script(tmp_path / "slow-cc", f'case "$*" in *.c*) echo > "{started}"; sleep 600;; esac; exec cc "$@"')
     command = modelc.command("compile", small_models.affine(tmp_path / "m.onnx"), output, "--cc", compiler)
     environment = os.environ | {"TMPDIR": str(tmp_path)}
+    # A shell's background job ignores SIGINT, and so would its children.
+    command = ["env", "--default-signal=INT", *command]
     with subprocess.Popen(command, start_new_session=True, env=environment) as process:
         try:
             subprocess.run(["cat", started], check=True, timeout=300)
