@@ -22,6 +22,7 @@ from pathlib import Path
 import model_sets
 from model_sets import COMMA_CAMERAS, SETS
 from modelc_cli import Modelc, ModelcError, add_modelc_arguments
+from reference import save
 
 ROOT = Path(__file__).resolve().parent.parent
 TOLERANCES = {"fp16": 1e-2, "fp32": 5e-4}
@@ -77,7 +78,9 @@ def tests(setup: Setup) -> bool:
 
 
 def sanitizer_row(setup: Setup, name: str, tool: str) -> tuple[list[object], bool]:
-    command = setup.modelc.command("bench", setup.at("fp16", name), "--steps", "1")
+    inputs, outputs = (setup.scratch / f"{name}_{tool}_{side}.npz" for side in ("in", "out"))
+    save(inputs, model_sets.stand_ins(setup.models, name).inputs(1, COMMA_CAMERAS[0]))
+    command = setup.modelc.command("run", setup.at("fp16", name), "--inputs", inputs, "--outputs", outputs)
     sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
     result = subprocess.run(sanitizer + command, capture_output=True, text=True)
     summary = re.findall(r"\w+ SUMMARY: .*", result.stdout)

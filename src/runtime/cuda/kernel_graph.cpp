@@ -26,6 +26,17 @@ Status enqueue(const KernelCall& call, bool overlaps, Address stamp, Handle stre
   return driver().launch_with_config(&config, call.function, arguments.data(), nullptr);
 }
 
+// Asking each module for a kernel would do, but tools such as compute-sanitizer count every miss as an error.
+std::vector<std::string> kernel_names(const std::string& ptx) {
+  constexpr std::string_view kEntry = ".entry ";
+  std::vector<std::string> names;
+  for (size_t start = ptx.find(kEntry); start != std::string::npos; start = ptx.find(kEntry, start)) {
+    start += kEntry.size();
+    names.push_back(ptx.substr(start, ptx.find('(', start) - start));
+  }
+  return names;
+}
+
 }  // namespace
 
 StageCode::StageCode(Session& session, const artifact::Stage& stage, std::span<const std::byte> section)
@@ -38,7 +49,8 @@ StageCode::StageCode(Session& session, const artifact::Stage& stage, std::span<c
             fmt::format("load kernels for {} on the {}, whose driver is for CUDA {}.{}", stage.architecture,
                         session.device().name, driver().version / 1000, driver().version % 1000 / 10));
     }
-    modules_.push_back(session.own(module, driver().unload_module));
+    session.own(module, driver().unload_module);
+    for (const std::string& name : kernel_names(code.ptx)) modules_[name] = module;
   }
 }
 
@@ -47,16 +59,14 @@ KernelCall StageCode::call(const artifact::Launch& launch) const {
   constexpr int kMostDynamicSharedBytes = 8;
   constexpr int kPreferredSharedPercent = 9;
   KernelCall call{nullptr, launch.tasks, launch.threads, launch.shared_bytes, overlaps_};
-  for (Handle module : modules_) {
-    if (driver().get_function(&call.function, module, launch.symbol.c_str()) != kSuccess) continue;
-    check(driver().set_function_attribute(call.function, kMostDynamicSharedBytes, launch.shared_bytes),
-          "give a kernel its shared memory");
-    // Two kernels can share a multiprocessor only if they divide its cache alike.
-    if (overlaps_)
-      check(driver().set_function_attribute(call.function, kPreferredSharedPercent, 100), "set a kernel up");
-    return call;
-  }
-  fail("its code has no kernel {}", quote(launch.symbol));
+  const auto module = modules_.find(launch.symbol);
+  if (module == modules_.end()) fail("its code has no kernel {}", quote(launch.symbol));
+  check(driver().get_function(&call.function, module->second, launch.symbol.c_str()), "find a kernel");
+  check(driver().set_function_attribute(call.function, kMostDynamicSharedBytes, launch.shared_bytes),
+        "give a kernel its shared memory");
+  // Two kernels can share a multiprocessor only if they divide its cache alike.
+  if (overlaps_) check(driver().set_function_attribute(call.function, kPreferredSharedPercent, 100), "set a kernel up");
+  return call;
 }
 
 Handle capture_graph(Session& session, std::span<const KernelCall> calls, Address stamps) {

@@ -1,6 +1,7 @@
 // Loads a stage's kernels, and turns a chain of calls to them into a graph.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,7 +29,7 @@ class StageCode {
   KernelCall call(const artifact::Launch& launch) const;
 
  private:
-  std::vector<Handle> modules_;
+  std::map<std::string, Handle> modules_;  // by the name of each kernel
   bool overlaps_ = false;
 };
 
