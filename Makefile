@@ -41,13 +41,13 @@ test:
 python-test:
 	@tools/setup.sh demo test python
 	CMAKE_ARGS="$(CMAKE_FLAGS)" tests/python/check_install.sh
-	PYTHONPATH=build-python/site .venv/bin/python -m pytest -q -n $(JOBS) --dist loadfile tests/python $(ARGS)
+	PYTHONPATH="$(CURDIR)/build-python/site" .venv/bin/python -m pytest -q -n $(JOBS) --dist loadfile tests/python $(ARGS)
 
 python-bench:
 	@tools/setup.sh demo python
 	.venv/bin/python -m pip install -q --disable-pip-version-check --no-deps --upgrade --target build-python/site .
-	PYTHONPATH=build-python/site:tools .venv/bin/python bench/python_overhead.py
-	PYTHONPATH=build-python/site:tools .venv/bin/python bench/live.py $(ARGS)
+	PYTHONPATH="$(CURDIR)/build-python/site:$(CURDIR)/tools" .venv/bin/python bench/python_overhead.py
+	PYTHONPATH="$(CURDIR)/build-python/site:$(CURDIR)/tools" .venv/bin/python bench/live.py $(ARGS)
 
 accuracy: ready
 	$(PYTHON) tools/accuracy.py $(ARGS)
