@@ -113,7 +113,8 @@ LOADERS = {"openvino": load_openvino, "onnxruntime": load_onnxruntime, "tinygrad
 
 def worst_error(got: dict[str, Any], want: Arrays) -> float:
     arrays = {name: value if isinstance(value, np.ndarray) else value.numpy() for name, value in got.items()}
-    return max(relative_error(arrays[name], want[name]) for name in want)
+    # A probability near zero is only good to about 1e-7 in any runtime, which must not rule a peer's setting out.
+    return max(relative_error(arrays[name], want[name], floor=1e-3 * want[name].size ** 0.5) for name in want)
 
 
 def median_ms(runs: list[Run], seconds: float) -> float:
