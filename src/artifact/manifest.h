@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "artifact/bands.h"
 #include "artifact/model_type.h"
 #include "base/shape.h"
 
@@ -145,6 +146,7 @@ struct Launch {
   std::string symbol;
   std::vector<Argument> arguments;
   int32_t tasks = 1;
+  std::optional<Bands> bands{};  // on the CPU
 
   // For profiles.
   std::string description;

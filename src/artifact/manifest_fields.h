@@ -103,10 +103,26 @@ void visit_fields(ImageReads& reads, auto&& field) {
   field("gated", reads.gated);
 }
 
+void visit_fields(Strip& strip, auto&& field) {
+  field("argument", strip.argument);
+  field("image_bytes", strip.image_bytes);
+  field("step", strip.step);
+  field("lead", strip.lead);
+  field("bytes", strip.bytes);
+}
+
+void visit_fields(Bands& bands, auto&& field) {
+  field("tasks", bands.tasks);
+  field("per_image", bands.per_image);
+  field("read", bands.read);
+  field("written", bands.written);
+}
+
 void visit_fields(Launch& launch, auto&& field) {
   field("symbol", launch.symbol);
   field("arguments", launch.arguments);
   field("tasks", launch.tasks);
+  field("bands", launch.bands);
   field("description", launch.description);
   field("source_nodes", launch.source_nodes);
   field("flops", launch.flops);

@@ -67,6 +67,32 @@ TEST(Validate, KeepsArgumentsInsideTheirMemory) {
   EXPECT_THAT(validating([](Manifest& m) { m.stages[0].phase = Phase::Policy; }), FailsWith("outside the warp"));
 }
 
+TEST(Validate, WantsBandsThatFitTogether) {
+  const auto with_bands = [](const Bands& writer, const Bands& reader) {
+    return [=] {
+      Manifest manifest = test::sample_manifest();
+      manifest.sections = {{"code", 64, 10, ""}, {"weights", 128, 64, ""}, {"self_test", 192, 4, ""}};
+      std::vector<Launch>& launches = manifest.stages[0].launches;
+      launches[0].tasks = 4;
+      launches.push_back(launches[0]);
+      launches[0].bands = writer;
+      launches[1].bands = reader;
+      validate(manifest, 196);
+    };
+  };
+  const Bands writer{1, 2, std::nullopt, Strip{1, 60, 40, 0, 40}};
+  const Bands reader{2, 2, Strip{1, 120, 60, 8, 76}};
+  EXPECT_NO_THROW(with_bands(writer, reader)());
+  EXPECT_THAT(with_bands(writer, {}), FailsWith("do not fit those before it"));
+  EXPECT_THAT(with_bands({}, reader), FailsWith("do not fit those before it"));
+  EXPECT_THAT(with_bands({}, writer), FailsWith("nothing reads the bands"));
+  EXPECT_THAT(with_bands({1, 2, std::nullopt, Strip{1, 60, 20, 0, 20}}, reader), FailsWith("do not cover its result"));
+  for (const Bands& impossible : {Bands{0, 2, reader.read}, Bands{3, 1, reader.read}, Bands{2, 2, Strip{9, 120, 60}},
+                                  Bands{2, 2, Strip{1, 120, INT64_MAX}}, Bands{2, 2, Strip{1, 129, 60}}}) {
+    EXPECT_THAT(with_bands(writer, impossible), FailsWith("impossible bands"));
+  }
+}
+
 TEST(Validate, ChecksTypesAndSizes) {
   EXPECT_THAT(validating([](Manifest& m) { m.buffers[1].type.shape = {2}; }), FailsWith("not float32[3, 3]"));
   EXPECT_THAT(validating([](Manifest& m) { m.buffers[5].ring->axis = 2; }), FailsWith("no axis 2"));

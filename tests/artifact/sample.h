@@ -26,7 +26,7 @@ inline artifact::Manifest sample_manifest() {
                       {"out", {DType::F32, {1, 4}}}, {"ring", {DType::F16, {2, 3}}, Ring{1, "head"}},
                       {"head", {DType::I32, {1}}}};
   const Launch launch{
-      "k0", {{Space::Buffer, "pixels"}, {Space::Arena, "", 64}, {Space::Weights, "", 8}}, 3, "d", {"n"}, 5, 6};
+      "k0", {{Space::Buffer, "pixels"}, {Space::Arena, "", 64}, {Space::Weights, "", 8}}, 3, {}, "d", {"n"}, 5, 6};
   manifest.stages = {{"warp", Phase::Warp, "cpu", "x86-64", {"avx2"}, "code", "weights", 128, 64, {launch}}};
   manifest.provenance = {"0.1.0", "fp32", "native", {{"model", "m.onnx", 7, "00"}}};
   manifest.self_test = {2, {8, 4}, 1e-3, "self_test"};

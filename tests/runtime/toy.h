@@ -53,7 +53,7 @@ inline artifact::Manifest toy_manifest() {
       stage("warp", Phase::Warp, {{"warp", {named("pixels"), named("layout"), named("matrix"), named("warped")}}}),
       stage("images", Phase::AfterWarp, {{"push", {named("warped"), named("ring"), named("head")}}}),
       stage("policy", Phase::Policy,
-            {{"mix", {named("gain"), weights, named("carry"), named("warped"), sum}, 4, "mixing", {"a\nb"}, 16, 64},
+            {{"mix", {named("gain"), weights, named("carry"), named("warped"), sum}, 4, {}, "mixing", {"a\nb"}, 16, 64},
              {"emit", {sum, named("out"), named("carry")}, 4}})};
   return manifest;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "codegen/cpu/chains.h"
 #include "codegen/cpu/plan.h"
 #include "codegen/cpu/prelude.h"
 #include "codegen/cpu/toolchain.h"
@@ -47,7 +48,9 @@ class StagePrinter {
       : isa_(isa),
         precision_(precision),
         fusion_(fuse(graph, {.computes_conv_image_once = true, .reads_quantized_bytes = true})),
-        schedule_(make_schedule(fusion_, separate_groups(fusion_), storage_of(fusion_, isa, precision))) {}
+        storage_(storage_of(fusion_, isa, precision)),
+        chains_(find_chains(fusion_, make_schedule(fusion_, separate_groups(fusion_), storage_), isa, precision)),
+        schedule_(make_schedule(fusion_, separate_groups(fusion_), storage_, {}, chains_.last_uses)) {}
 
   void print_launches(artifact::Stage& stage) {
     stage.arena_bytes = schedule_.arena_bytes;
@@ -66,15 +69,16 @@ class StagePrinter {
     int64_t tasks;
   };
 
-  Call print_group(const Group& group, std::vector<artifact::Argument>& arguments) {
+  Call print_group(const Group& group, artifact::Launch& launch) {
     TrialSignature trial(fusion_, schedule_, group);
-    const KernelPlan plan = plan_kernel({{trial.signature, group.back()}, isa_, precision_});
+    const bool is_chained = chains_.links.contains(group.back().root);
+    const KernelPlan plan = plan_kernel({{trial.signature, group.back()}, isa_, precision_, is_chained});
     const int64_t tasks = launches_.back().emplace_back(summary_of(group, plan)).tasks;
     more_features_.merge(more_features_of(plan, isa_));
 
     Signature signature(fusion_, schedule_, weights_, group);
     Scratch scratch;
-    const Context context{{{signature, group.back()}, isa_, precision_}, functions_, scratch};
+    const Context context{{{signature, group.back()}, isa_, precision_, is_chained}, functions_, scratch};
     const std::string body = std::visit([&](const auto& chosen) { return print_task(context, chosen); }, plan);
     scratch_bytes_ = std::max(scratch_bytes_, scratch.bytes());
 
@@ -83,12 +87,26 @@ class StagePrinter {
     for (const Parameter& parameter : signature.parameters()) {
       parameters += fmt::format("{}{}* restrict {}, ", parameter.written ? "" : "const ",
                                 type_name(parameter.pointer.dtype), parameter.pointer.name);
-      passed += fmt::format("arguments[{}], ", arguments.size());
-      arguments.push_back(parameter.argument);
+      passed += fmt::format("arguments[{}], ", launch.arguments.size());
+      launch.arguments.push_back(parameter.argument);
     }
+    if (is_chained) launch.bands = bands_in(signature, group.back().root);
     const std::string name = functions_.intern("kernel", parameters + "idx first, idx end, f32* restrict scratch",
                                                fill(kTaskLoop, {{"body", body}}));
     return {name + "(" + passed, tasks};
+  }
+
+  // A chained kernel is alone in its launch, so its parameters are the launch's arguments.
+  artifact::Bands bands_in(Signature& signature, ir::Value root) const {
+    const auto position_of = [&](ir::Value value) {
+      const std::string name = signature.pointer_to(value).name;
+      const auto is_it = [&](const Parameter& parameter) { return parameter.pointer.name == name; };
+      return static_cast<size_t>(std::ranges::find_if(signature.parameters(), is_it) - signature.parameters().begin());
+    };
+    auto [bands, source] = chains_.links.at(root);
+    if (bands.read) bands.read->argument = position_of(source);
+    if (bands.written) bands.written->argument = position_of(root);
+    return bands;
   }
 
   artifact::Launch print_launch(const Level& level) {
@@ -98,7 +116,7 @@ class StagePrinter {
     int64_t tasks = 0;
     launches_.emplace_back();
     for (const Group& group : level) {
-      const Call call = print_group(group, launch.arguments);
+      const Call call = print_group(group, launch);
       const std::string_view pattern = is_parallel
                                            ? "$call most(first - $before, 0), least(end - $before, $tasks), scratch);\n"
                                            : "$call 0, $tasks, scratch);\n";
@@ -115,6 +133,8 @@ class StagePrinter {
   const Isa& isa_;
   Precision precision_;
   Fusion fusion_;
+  StorageType storage_;
+  Chains chains_;
   Schedule schedule_;
   Weights weights_;
   FunctionTable functions_;
@@ -123,9 +143,11 @@ class StagePrinter {
   std::set<std::string> more_features_;
 };
 
+bool is_inline(const Function& function) { return function.name.starts_with(kInlinePrefix); }
+
 std::string print_definition(const Function& function) {
   const bool is_entry = function.name.starts_with(kLaunchPrefix);
-  return fill(kDefinition, {{"linkage", is_entry ? "ENTRY" : "INTERNAL"},
+  return fill(kDefinition, {{"linkage", is_entry ? "ENTRY" : (is_inline(function) ? "INLINE" : "INTERNAL")},
                             {"name", function.name},
                             {"parameters", function.parameters},
                             {"body", function.body}});
@@ -138,7 +160,8 @@ std::string print_header(const Isa& isa, const std::vector<Function>& functions)
 )";
   for (const Function& function : functions) {
     if (function.name.starts_with(kLaunchPrefix)) continue;
-    header += fmt::format("INTERNAL void {}({});\n", function.name, function.parameters);
+    header += is_inline(function) ? print_definition(function)
+                                  : fmt::format("INTERNAL void {}({});\n", function.name, function.parameters);
   }
   return header;
 }
@@ -170,9 +193,11 @@ CompiledStage compile_stage(const pipeline::Stage& stage, const Options& options
 
   const std::string header = print_header(isa, printer.functions());
   compiled.source = header;
-  for (const Function& function : printer.functions()) compiled.source += print_definition(function);
+  std::vector<Function> functions = printer.functions();
+  std::erase_if(functions, is_inline);
+  for (const Function& function : functions) compiled.source += print_definition(function);
   const Language c{".c", {"-std=gnu11", "-O2", "-funswitch-loops", "-ffp-contract=fast"}};
-  compiled.set_code(build_shared_object(split_into_files(header, printer.functions()), isa, options, c));
+  compiled.set_code(build_shared_object(split_into_files(header, functions), isa, options, c));
   compiled.stage.weights_section = compiled.add_section(printer.take_weights().section(stage.name + ".weights"));
   return compiled;
 }

@@ -27,10 +27,24 @@ class Scratch {
   int64_t bytes_ = artifact::kAlignment;  // the first byte is the runtime's
 };
 
+// Of the names of functions that are built into each of their callers.
+constexpr std::string_view kInlinePrefix = "inlined";
+
 // A kernel on a processor, which is all that planning needs.
 struct Site : KernelScope {
   const Isa& isa;
   Precision precision;
+  bool is_chained = false;  // its bands take turns with a neighbour's, and share the cache with them
+
+  // For a convolution that would take `lines` lines of its result at once.
+  int64_t band_lines(int64_t lines) const {
+    constexpr int64_t kChainedElements = int64_t{16} * 1024;
+    const Shape& image = operand_shape(0);
+    const Shape& result = anchor().type.shape;
+    const int64_t line = std::max(window_down().stride * image[2] * image[3], result[2] * result[3]);
+    const int64_t shared_lines = window_down().reach() - window_down().stride;
+    return is_chained ? std::min(lines, std::max(ceil_div(kChainedElements, line), shared_lines)) : lines;
+  }
 };
 
 // A template's print_task() gives statements that do the task which the `idx` variable `task` names. A thread runs the

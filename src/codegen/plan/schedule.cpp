@@ -86,13 +86,15 @@ void sort_into_levels(const Fusion& fusion, std::vector<Group> groups, const std
   }
 }
 
-void place_temporaries(const Fusion& fusion, const StorageType& storage_type, Schedule& schedule) {
+void place_temporaries(const Fusion& fusion, const StorageType& storage_type,
+                       const std::map<ir::Value, size_t>& kept_until, Schedule& schedule) {
   const ir::Graph& graph = *fusion.graph;
   std::map<ir::Value, std::vector<ir::Value>> readers;
   for (const Edge& edge : schedule.edges) {
     if (edge.reason == Edge::Reason::Data) readers[edge.earlier].push_back(edge.later);
   }
-  const std::map<ir::Value, size_t> last_read = last_reading_levels(schedule);
+  std::map<ir::Value, size_t> last_read = last_reading_levels(schedule);
+  for (const auto& [value, level] : kept_until) last_read[value] = std::max(last_read[value], level);
   std::vector<std::vector<int64_t>> released_after(schedule.levels.size());
   ArenaAllocator arena;
   ArenaTenants tenants;
@@ -129,14 +131,14 @@ std::vector<Group> separate_groups(const Fusion& fusion) {
 }
 
 Schedule make_schedule(const Fusion& fusion, std::vector<Group> groups, const StorageType& storage_type,
-                       const std::map<ir::Value, size_t>& levels) {
+                       const std::map<ir::Value, size_t>& levels, const std::map<ir::Value, size_t>& kept_until) {
   Schedule schedule;
   sort_into_levels(fusion, std::move(groups), levels, schedule);
   for (const auto& [value, place] : fusion.places) {
     schedule.locations[value] = {{artifact::Argument::Space::Buffer, place.buffer, place.offset},
                                  (*fusion.graph)[value].type.dtype};
   }
-  place_temporaries(fusion, storage_type, schedule);
+  place_temporaries(fusion, storage_type, kept_until, schedule);
   return schedule;
 }
 

@@ -56,9 +56,10 @@ std::set<ir::Value> reads_of(const Group& group);
 std::vector<Group> separate_groups(const Fusion& fusion);
 
 // `groups` holds every kernel once, and is in the order of each group's last kernel. A target that keeps edges inside
-// a level by itself may give each root's level.
+// a level by itself may give each root's level. One that overlaps levels may keep values until later ones.
 Schedule make_schedule(const Fusion& fusion, std::vector<Group> groups, const StorageType& storage_type = {},
-                       const std::map<ir::Value, size_t>& levels = {});
+                       const std::map<ir::Value, size_t>& levels = {},
+                       const std::map<ir::Value, size_t>& kept_until = {});
 
 // For each value that is read.
 std::map<ir::Value, size_t> last_reading_levels(const Schedule& schedule);

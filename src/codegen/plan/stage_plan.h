@@ -14,6 +14,7 @@ namespace modelc::codegen {
 // operand is first multiplied by its gain, and its weights are divided by it. A row is then counted in steps of which
 // its length has kRowSteps, and a column likewise. No sum can be longer than the product of the two, so none overflows.
 // The rows of a convolution share steps, each that of the longest row among some in the same image and group.
+// With Arithmetic::half_additions, the numbers of steps are rounded to halves instead.
 struct ShortSums {
   // These leave room for the half step by which each of kMostDepth elements may grow.
   static constexpr int64_t kMostDepth = 16384;

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <deque>
 #include <map>
 
 #include "base/cpu_features.h"
 #include "base/error.h"
 #include "base/tensor.h"
+#include "runtime/cpu/band_chain.h"
 #include "runtime/cpu/float_mode.h"
 #include "runtime/cpu/platform.h"
 #include "runtime/cpu/thread_pool.h"
@@ -16,15 +18,10 @@
 namespace modelc::runtime::cpu {
 namespace {
 
-using Kernel = void (*)(void* const* arguments, int32_t first_task, int32_t end_task, void* scratch);
-
-struct BoundLaunch {
-  Kernel kernel = nullptr;
-  std::vector<void*> arguments;
-  int32_t tasks = 0;
-  bool flush_denormals = false;
-  std::byte* scratch = nullptr;
-  int64_t scratch_stride = 0;
+// One launch, or several that run as a chain.
+struct Run {
+  std::span<const BoundLaunch> launches;
+  BandChain* chain = nullptr;
 };
 
 // An argument that is set to a frame's pixels before each warp.
@@ -36,9 +33,7 @@ struct PixelsArgument {
 void run_launch_tasks(const void* context, ThreadPool::Share share) {
   const auto& launch = *static_cast<const BoundLaunch*>(context);
   const ScopedFloatMode mode(launch.flush_denormals);
-  std::byte* scratch = launch.scratch + share.thread * launch.scratch_stride;
-  *scratch = share.resumes ? std::byte{1} : std::byte{0};
-  launch.kernel(launch.arguments.data(), share.first, share.end, scratch);
+  launch.kernel(launch.arguments.data(), share.first, share.end, launch.scratch_of(share.thread, share.resumes));
 }
 
 // More threads than any launch has tasks would never work.
@@ -75,11 +70,11 @@ class CpuExecutor final : public Executor {
         for (const artifact::Launch& launch : stage.launches) bound.push_back(bind(manifest, index, launch, code));
       });
     }
+    std::map<size_t, std::vector<Run>> runs;  // by stage
+    for (const size_t stage : stages_) runs[stage] = join_chains(launches_[stage]);
     for (const Job& job : jobs) {
-      std::vector<const BoundLaunch*>& sequence = jobs_.emplace_back();
-      for (const size_t stage : job.stages) {
-        for (const BoundLaunch& launch : launches_[stage]) sequence.push_back(&launch);
-      }
+      std::vector<Run>& sequence = jobs_.emplace_back();
+      for (const size_t stage : job.stages) sequence.insert(sequence.end(), runs[stage].begin(), runs[stage].end());
     }
   }
 
@@ -91,10 +86,16 @@ class CpuExecutor final : public Executor {
     using Clock = std::chrono::steady_clock;
     point_at(frames);
     const bool timed = !launch_seconds.empty();
-    for (size_t i = 0; i < jobs_[job].size(); ++i) {
+    for (const auto& [launches, chain] : jobs_[job]) {
+      const std::span<double> seconds = launch_seconds.first(timed ? launches.size() : 0);
+      launch_seconds = launch_seconds.subspan(seconds.size());
+      if (chain != nullptr) {
+        chain->run(pool_, seconds);
+        continue;
+      }
       const Clock::time_point start = timed ? Clock::now() : Clock::time_point();
-      pool_.run(jobs_[job][i]->tasks, run_launch_tasks, jobs_[job][i]);
-      if (timed) launch_seconds[i] = std::chrono::duration<double>(Clock::now() - start).count();
+      pool_.run(launches.front().tasks, run_launch_tasks, launches.data());
+      if (timed) seconds.front() = std::chrono::duration<double>(Clock::now() - start).count();
     }
     pool_.rest();
   }
@@ -130,6 +131,21 @@ class CpuExecutor final : public Executor {
     }
   }
 
+  std::vector<Run> join_chains(std::span<const BoundLaunch> launches) {
+    const auto ends_chain = [](const BoundLaunch& launch) { return !launch.bands || !launch.bands->written; };
+    std::vector<Run> runs;
+    while (!launches.empty()) {
+      const auto chain = launches.first(std::ranges::find_if(launches, ends_chain) - launches.begin() + 1);
+      if (BandChain::pays(chain, pool_.size())) {
+        runs.push_back({chain, &chains_.emplace_back(chain, pool_.size())});
+      } else {
+        for (const BoundLaunch& launch : chain) runs.push_back({{&launch, 1}});
+      }
+      launches = launches.subspan(chain.size());
+    }
+    return runs;
+  }
+
   void point_at(std::span<const Frame> frames) {
     if (frames.empty()) return;
     for (const auto [slot, frame] : pixels_arguments_) *slot = const_cast<std::byte*>(frames[frame].pixels.data());
@@ -141,9 +157,10 @@ class CpuExecutor final : public Executor {
     // matrix, and a plain model may need them.
     const bool flush_denormals =
         !manifest.interface.frames.empty() && manifest.stages[stage].phase != artifact::Phase::Warp;
-    BoundLaunch bound{.kernel = reinterpret_cast<Kernel>(code.symbol(launch.symbol)),
+    BoundLaunch bound{.kernel = reinterpret_cast<BoundLaunch::Kernel>(code.symbol(launch.symbol)),
                       .arguments = std::vector<void*>(launch.arguments.size()),
                       .tasks = launch.tasks,
+                      .bands = launch.bands,
                       .flush_denormals = flush_denormals,
                       .scratch = scratch_,
                       .scratch_stride = scratch_stride_};
@@ -166,7 +183,8 @@ class CpuExecutor final : public Executor {
   std::map<std::string, SharedObject> code_;             // by section
   std::map<size_t, std::vector<BoundLaunch>> launches_;  // by stage
   std::vector<PixelsArgument> pixels_arguments_;
-  std::vector<std::vector<const BoundLaunch*>> jobs_;
+  std::deque<BandChain> chains_;
+  std::vector<std::vector<Run>> jobs_;
   ThreadPool pool_;
 };
 

@@ -19,6 +19,8 @@ namespace modelc::runtime::cpu {
 // launches.
 class ThreadPool {
  public:
+  static constexpr size_t kCacheLine = 128;  // x86 fetches lines in pairs
+
   struct Share {
     int32_t first = 0;
     int32_t end = 0;
@@ -42,8 +44,6 @@ class ThreadPool {
   void rest() { resting_.store(true, std::memory_order_relaxed); }
 
  private:
-  static constexpr size_t kCacheLine = 128;  // x86 fetches lines in pairs
-
   struct alignas(kCacheLine) Lane {
     // The unclaimed tasks: first in the low half, end in the high half. The owner takes from the front, and thieves
     // from the back.

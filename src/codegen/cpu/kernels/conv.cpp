@@ -107,7 +107,7 @@ ConvPlan plan_conv(const Site& site, std::optional<IntegerSums> integers) {
   product.matrix_stride = product.columns = sizes.columns;
   product.tile = choose_unpaired_tile(site, product, result[2], depth, product.row_stride);
   product.row_counts = {result[2]};
-  product.max_lines = choose_band_lines(result, product.line_stride, depth * sizes.columns);
+  product.max_lines = site.band_lines(choose_band_lines(result, product.line_stride, depth * sizes.columns));
   product.matrices = sizes.batches;
 
   const int64_t bands = ceil_div(result[1], product.max_lines);

@@ -47,8 +47,8 @@ std::optional<DepthwisePlan> plan_depthwise(const Site& site) {
   DepthwisePlan plan{held_taps, choose_tile_width(site, held_taps), reads_in_place(site)};
   // With a copy, two threads split the rows as a matrix product does, which for a small image is not at all.
   const int64_t bands = result[1] * result[2] <= 144 ? 1 : round_up(ceil_div(result[1], 16), 2);
-  plan.band_lines =
-      plan.in_place ? deal_items(result[1], result[2] * vectors * sizes.taps).per_task : ceil_div(result[1], bands);
+  plan.band_lines = site.band_lines(plan.in_place ? deal_items(result[1], result[2] * vectors * sizes.taps).per_task
+                                                  : ceil_div(result[1], bands));
   plan.grid = {result[0], ceil_div(result[1], plan.band_lines),
                plan.in_place ? 1 : ceil_div(vectors, vectors_in_cache_line(site.isa))};
   return plan;
