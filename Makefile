@@ -24,7 +24,7 @@ configure = @cmake -B $(1) $(if $(wildcard $(1)/CMakeCache.txt),,$(NEW_FOLDER)) 
 build = $(call configure,$(1),$(2)) && cmake --build $(1) -j $(JOBS) $(if $(3),--target $(3))
 
 .PHONY: all ready demo test python-test python-bench accuracy bench costs node-tests random-graphs mutations opencl amd-counts
-.PHONY: adreno
+.PHONY: adreno arm-estimate
 .PHONY: sanitize tsan aarch64 bundle bundle-test bare-debian fuzz lint format clean
 .NOTPARALLEL:
 
@@ -88,6 +88,10 @@ opencl: ready
 adreno: ready
 	@tools/setup.sh adreno
 	$(PYTHON) -m adreno $(ARGS)
+
+arm-estimate: ready
+	@tools/setup.sh cross amd
+	$(PYTHON) tools/arm_estimate.py $(ARGS)
 
 amd-counts: ready
 	@tools/setup.sh amd

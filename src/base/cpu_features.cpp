@@ -13,6 +13,7 @@
 #endif
 #ifdef __linux__
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #endif
@@ -99,6 +100,9 @@ std::vector<std::string> host_cpu_features() {
   add(kByteFeature, __builtin_cpu_supports("avx512vnni"));
 #elif defined(__aarch64__)
   features.emplace_back("neon");
+#ifdef __linux__
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0) features.emplace_back(kHalfFeature);
+#endif
 #endif
   if (has_matrix_unit()) features.emplace_back(kMatrixFeature);
   return features;
@@ -120,6 +124,17 @@ bool is_x86_virtual_machine() {
 #else
   return false;
 #endif
+}
+
+int amd_family() {
+#ifdef __x86_64__
+  unsigned eax = 0;
+  unsigned unused = 0;
+  if (__builtin_cpu_is("amd") && __get_cpuid(1, &eax, &unused, &unused, &unused) != 0) {
+    return static_cast<int>((eax >> 8 & 0xf) + (eax >> 20 & 0xff));
+  }
+#endif
+  return 0;
 }
 
 std::optional<int> cgroup_core_limit(const std::string& membership_file, const std::string& mount_point) {

@@ -124,7 +124,9 @@ void add_target_flags(CLI::App& command, compiler::Options& options) {
                 })
       ->check(CLI::IsMember({"fp32", "fp16", "mixed"}))
       ->group(group);
-  command.add_option("--cpu", options.cpu, "native (default), x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64")
+  command
+      .add_option("--cpu", options.cpu,
+                  "native (default), x86-64, x86-64-v2, x86-64-v3, x86-64-v4, aarch64 or armv8.2-a")
       ->type_name("NAME")
       ->group(group);
   command.add_option("--cc", options.c_compiler, "The C compiler that builds the kernels")

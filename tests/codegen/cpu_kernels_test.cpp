@@ -18,17 +18,19 @@ using codegen::cpu::isa_named;
 using graph_testing::small_integers;
 using ir::Fn;
 
-// The tiles of AVX-512, with AMD's paired sums or Intel's AMX, and of NEON run on any processor, in portable vectors.
+// The tiles of AVX-512, with AMD's paired sums or Intel's AMX, and of NEON with or without halves run on any processor,
+// in portable vectors.
 Isa isa_for_test(const std::string& name) {
   Isa isa = isa_named("native");
   isa.outruns_cache = name == "native" && isa.has("f16c");
   if (name == "native") return isa;
   isa.features.clear();
-  isa.lanes = name == "narrow" ? 4 : 16;
+  isa.lanes = name == "narrow" || name == "halves" ? 4 : 16;
   isa.registers = 32;
   isa.has_spare_adders = name == "wide";
-  isa.multiplies_shorts = true;
-  isa.multiplies_bytes = name != "narrow";
+  isa.multiplies_halves = name == "halves";
+  isa.multiplies_shorts = !isa.multiplies_halves;
+  isa.multiplies_bytes = isa.lanes == 16;
   isa.has_matrix_unit = name == "matrix";
   return isa;
 }
@@ -98,6 +100,7 @@ TEST_P(CpuKernels, MatrixProducts) {
       b.matmul(b.transpose(given({17, 29}), {1, 0}), b.transpose(halves({21, 17}), {1, 0})),
       b.matmul(given({2, 3, 11, 9}), b.transpose(given({2, 1, 23, 9}), {0, 1, 3, 2})),
       b.matmul(b.concat({given({1, 7, 5}), given({1, 7, 14})}, 2), floats({3, 19, 18})),
+      with_epilogue(b.matmul(given({1013, 7}), floats({7, 101}))),
       b.cast(b.matmul(given({5, 4}), floats({4, 9})), DType::I16),
   });
 }
@@ -327,7 +330,13 @@ class CpuIntegerSums : public CpuKernels {
   ir::Value byte_weights(const Shape& shape) { return b.constant(whole(shape, DType::I32, -128, 127)); }
 };
 
-TEST_P(CpuIntegerSums, RoundedProductsAndConvolutions) {
+class CpuRoundedSums : public CpuIntegerSums {
+ protected:
+  // For results of about 1. A half has a step of 2e-3 from 2 on, and 4e-3 from 4 on.
+  static double bound() { return GetParam() == "halves" ? 6e-3 : 3e-3; }
+};
+
+TEST_P(CpuRoundedSums, ProductsAndConvolutions) {
   precision = codegen::Precision::Mixed;
   const auto x = [&](const Shape& shape) { return sketch.given(drawn(shape)); };
   const ir::Value planar = b.transpose(x({1, 7, 13, 37}), {0, 2, 3, 1});
@@ -336,11 +345,11 @@ TEST_P(CpuIntegerSums, RoundedProductsAndConvolutions) {
                b.conv(x({2, 5, 31, 45}), unit_weights({3, 3, 45, 37}), {{1, 1}, {1, 1}, {1, 1}, {1, 1}}),
                b.conv(x({1, 9, 35, 140}), unit_weights({2, 3, 70, 66}), {{2, 2}, {3, 2}, {0, 2}, {4, 1}, 2}),
                b.conv(planar, unit_weights({3, 3, 7, 48}), {.stride = {2, 2}, .pad_before = {1, 1}})},
-              3e-3);
+              bound());
 }
 
 // A row along a column has the largest sum that their lengths allow, and a row of one element has the largest term.
-TEST_P(CpuIntegerSums, NoRoundedSumOverflowsAtAnyScale) {
+TEST_P(CpuRoundedSums, NoSumOverflowsAtAnyScale) {
   precision = codegen::Precision::Mixed;
   std::vector<ir::Value> results;
   for (const int64_t depth : {256, 16384}) {
@@ -355,8 +364,11 @@ TEST_P(CpuIntegerSums, NoRoundedSumOverflowsAtAnyScale) {
     const Tensor size = normal_matrix({17, 1}, [&](int64_t m, int64_t, double) { return row_size(m); });
     results.push_back(b.map(Fn::Div, {b.matmul(sketch.given(x), b.constant(w)), sketch.given(size)}));
   }
-  expect_same(results, 3e-3);
+  expect_same(results, bound());
 }
+
+INSTANTIATE_TEST_SUITE_P(Vectors, CpuRoundedSums, testing::Values("native", "narrow", "matrix", "halves"),
+                         [](const auto& test) { return test.param; });
 
 // Small whole numbers are exact as halves.
 TEST_P(CpuIntegerSums, EveryKindOfKernelReadsALargeResultFromHalves) {

@@ -75,6 +75,26 @@ TEST_F(CpuPlan, OnlyMixedRoundsAndOnlyWhereThatPays) {
   EXPECT_EQ(sums(b.matmul(input({256, 128}), b.constant(graph_testing::small_integers({128, 192}, 1)))), "floats");
 }
 
+TEST_F(CpuPlan, MixedTakesHalvesFromArmv82OnAndSaysSo) {
+  const Isa arm = isa_named("armv8.2-a");
+  const ir::Value tall = linear(input({256, 256}), 192);
+  EXPECT_THAT(more_features_of(plan(tall, arm), arm), testing::IsEmpty());
+  precision = Precision::Mixed;
+  EXPECT_EQ(sums(tall, isa_named("aarch64")), "floats");
+  EXPECT_EQ(sums(tall, arm), "rounded halves");
+  EXPECT_GT(summary_of({}, plan(tall, arm)).arithmetic.half_additions, kHalfRun);
+  EXPECT_THAT(more_features_of(plan(tall, arm), arm), testing::ElementsAre("asimdhp"));
+}
+
+TEST_F(CpuPlan, OnlyLargeShallowProductsWithShortEpiloguesFinishInRegisters) {
+  const auto in_registers = [&](ir::Value y) { return std::get<MatMulPlan>(plan(y)).product.finishes_in_registers; };
+  const ir::Value shallow = linear(input({4096, 16}), 96);
+  EXPECT_TRUE(in_registers(b.map(ir::Fn::Relu, {shallow})));
+  EXPECT_FALSE(in_registers(b.map(ir::Fn::GeluErf, {shallow})));
+  EXPECT_FALSE(in_registers(linear(input({4096, 128}), 96)));
+  EXPECT_FALSE(in_registers(linear(input({256, 16}), 96)));
+}
+
 TEST_F(CpuPlan, IntegerSumsWithSmallWeightsDealOutRows) {
   precision = Precision::Mixed;
   EXPECT_EQ(std::get<MatMulPlan>(plan(linear(input({128, 768}), 256), xeon())).block_rows, 32);

@@ -144,6 +144,17 @@ def test_stand_in_on_aarch64(on_aarch64, tiny, compiled, tolerance, name, compil
     assert_close(models, got, models.reference(inputs, CAMERA), tolerance)
 
 
+@pytest.mark.parametrize("compiler", ["aarch64-linux-gnu-gcc", thorough("clang")])
+def test_mixed_multiplies_halves_on_a_cortex_a76(modelc, aarch64_program, tiny, compiled, compiler):
+    models = tiny("driving_supercombo")
+    artifact = compiled(models, "--cpu", "armv8.2-a", "--precision", "mixed", "--cc", compiler)
+    inputs, on_a76 = models.inputs(6, CAMERA), [str(word).replace("-a57", "-a76") for word in aarch64_program]
+    got, _ = c_program.run(on_a76, artifact, modelc.inspect(artifact), inputs, CAMERA)
+    assert_close(models, got, models.reference(inputs, CAMERA), 5e-3)
+    on_a57 = subprocess.run([*aarch64_program, artifact, "2", "2", "6", "0"], capture_output=True, text=True)
+    assert on_a57.returncode == 1 and "lacks 'asimdhp'" in on_a57.stderr
+
+
 @pytest.mark.parametrize("flags", [(), ("--cc", "clang")], ids=["default", "clang"])
 def test_warp_and_history_are_exact_on_aarch64(on_aarch64, echo, compiled, flags):
     inputs, want = awkward_drive()

@@ -11,6 +11,7 @@ import pytest
 
 import model_sets
 import small_models
+from checks import installed
 
 pytestmark = pytest.mark.cpu_only
 ROOT = Path(__file__).parents[2]
@@ -46,6 +47,15 @@ def test_accuracy_fails_above_its_tolerance(modelc, tiny):
     flags = ["--folder", folder, "--models", "dmonitoring_model", "--steps", "2", "--tolerance", "1e-12"]
     result = call(modelc, "tools/accuracy.py", *flags)
     assert (result.returncode, result.stdout.count("| dmonitoring_model |")) == (1, 2), result.stderr
+
+
+@pytest.mark.thorough
+def test_the_arm_estimate_prints_cycles(modelc, tiny):
+    for program in ("aarch64-linux-gnu-gcc", "qemu-aarch64", "llvm-mca-19"):
+        installed(program)
+    folder = tiny("driving_supercombo").files["supercombo"].parent
+    result = call(modelc, "tools/arm_estimate.py", "--folder", folder, "--models", "driving_supercombo")
+    assert re.search(r"\| driving_supercombo( \| [01]\.\d+){3} \|", result.stdout), result.stdout + result.stderr
 
 
 def test_side_by_side_prints_a_ratio(modelc, tmp_path):

@@ -98,15 +98,17 @@ Tensor outer_product(const ir::Node& node, const Tensor& rows, const Tensor& col
 
 // Sums in halves, in chains of so many additions, with each result rounded. A partial sum is about as large as
 // the root of the sum of the terms' squares, or as the result if the terms have one sign. Sums whose roundings all lean
-// one way can pass this bound, and do need float32. Products under the least normal half may vanish.
+// one way can pass this bound, and do need float32. Products under the least normal half may vanish,
+// which for scaled operands is far less than one of their steps.
 Tensor half_run_slack(const ir::Node& node, const std::vector<Estimate>& operands, const Tensor& result, int64_t depth,
-                      int64_t additions) {
+                      const Arithmetic& arithmetic) {
   const auto squares = [](const Estimate& operand) {
     return each_element({operand.value}, [](float x, float /*slack*/) { return x * x; });
   };
   const Tensor sizes = ir::evaluate(node.op, {squares(operands[0]), squares(operands[1])}, result.type());
-  const float roundings = kHalfRounding * kHalfRunRoundings * std::sqrt(static_cast<float>(additions));
-  const float vanished = kLeastNormalHalf * std::min(static_cast<float>(depth), roundings_in_sum(depth));
+  const float roundings = kHalfRounding * kHalfRunRoundings * std::sqrt(static_cast<float>(arithmetic.half_additions));
+  const float vanished =
+      (arithmetic.short_sums ? 0 : kLeastNormalHalf) * std::min(static_cast<float>(depth), roundings_in_sum(depth));
   return each_element({result, sizes},
                       [=](float y, float size) { return roundings * (std::sqrt(size) + std::abs(y) / 2) + vanished; });
 }
@@ -186,7 +188,7 @@ Tensor product_slack(const ir::Node& node, const std::vector<Estimate>& operands
     slack = ir::evaluate(ir::Map{ir::Fn::Add}, {slack, more}, slack.type());
   }
   if (arithmetic.half_additions > 0) {
-    const Tensor more = half_run_slack(node, operands, result, depth, arithmetic.half_additions);
+    const Tensor more = half_run_slack(node, operands, result, depth, arithmetic);
     slack = ir::evaluate(ir::Map{ir::Fn::Add}, {slack, more}, slack.type());
   }
   const float leaning = rounding * static_cast<float>(depth) + (arithmetic.folds_norm ? kHalfRounding : 0);

@@ -10,7 +10,7 @@
 namespace modelc::codegen::cpu {
 
 struct Options {
-  std::string cpu = "native";  // native, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64
+  std::string cpu = "native";  // as isa_named() takes it
   std::string c_compiler;      // empty: the first of the usual ones that is installed
   Precision precision = Precision::Fp32;
   std::function<void(int done, int total)> on_progress;  // of building the kernels; called one at a time

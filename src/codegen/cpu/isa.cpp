@@ -35,22 +35,26 @@ Isa x86_level(int level) {
   return isa;
 }
 
-bool host_is_amd() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
+// Only kernels that multiply halves need more than Armv8.0, and they say so themselves.
+Isa arm(bool multiplies_halves) {
+  return {.architecture = "aarch64",
+          .features = {"neon"},
+          .compiler_flags = {"-march=armv8-a"},
+          .lanes = 4,
+          .registers = 32,
+          .multiplies_halves = multiplies_halves};
 }
 
 Isa native_isa() {
+  // Zen 4 has the adders too, but paired sums lengthened the driving model's step there by 9%.
+  constexpr int kZen5 = 26;
   const std::string architecture = host_architecture();
-  if (architecture == "aarch64") return isa_named(architecture);
-  if (architecture != "x86-64") return {architecture};
   const std::vector<std::string> present = host_cpu_features();
+  if (architecture == "aarch64") return arm(std::ranges::count(present, kHalfFeature) > 0);
+  if (architecture != "x86-64") return {architecture};
   for (int level = 4; level > 1; --level) {
     Isa isa = x86_level(level);
-    isa.has_spare_adders = level == 4 && host_is_amd();
+    isa.has_spare_adders = level == 4 && amd_family() >= kZen5;
     isa.multiplies_bytes = level == 4 && std::ranges::count(present, kByteFeature) > 0;
     isa.has_matrix_unit = isa.multiplies_bytes && std::ranges::count(present, kMatrixFeature) > 0;
     const auto is_present = [&](const std::string& name) { return std::count(present.begin(), present.end(), name); };
@@ -63,12 +67,13 @@ Isa native_isa() {
 
 Isa isa_named(const std::string& name) {
   if (name == "native") return native_isa();
-  if (name == "aarch64") return {"aarch64", {"neon"}, {"-march=armv8-a"}, 4, 32};
+  if (name == "aarch64" || name == "armv8.2-a") return arm(name != "aarch64");
   constexpr std::array kLevels{"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
   for (size_t i = 0; i < kLevels.size(); ++i) {
     if (name == kLevels.at(i)) return x86_level(static_cast<int>(i) + 1);
   }
-  fail("unknown CPU {}: --cpu takes native, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64", quote(name));
+  fail("unknown CPU {}: --cpu takes native, x86-64, x86-64-v2, x86-64-v3, x86-64-v4, aarch64 or armv8.2-a",
+       quote(name));
 }
 
 }  // namespace modelc::codegen::cpu

@@ -17,6 +17,7 @@ struct Isa {
   int64_t registers = 16;                   // vectors
   bool has_spare_adders = false;            // two additions can run beside two multiply-adds, in 16 lanes
   bool multiplies_shorts = false;           // 16-bit integers, faster than floats
+  bool multiplies_halves = false;           // and adds them as halves, twice as fast as floats
   bool multiplies_bytes = false;            // four in a lane at once, with VNNI
   bool has_matrix_unit = false;             // AMX, for bytes
   bool outruns_cache = false;  // converting halves costs less than the traffic that they save; not so on Zen 3

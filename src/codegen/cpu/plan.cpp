@@ -99,12 +99,15 @@ GroupPlan summary_of(const Group& group, const KernelPlan& plan) {
   if (product != nullptr && product->integers && !product->integers->grid) {
     const IntegerSums& sums = *product->integers;
     summary.arithmetic.short_sums = ShortSums{sums.gains, sums.column_steps, sums.column_totals};
+    // Rounding the two operands, and adding a word's two sums, count as one addition each.
+    if (sums.terms == Terms::Halves) summary.arithmetic.half_additions = std::min(kHalfRun, depth_of(*product)) + 3;
   }
   return summary;
 }
 
 std::set<std::string> more_features_of(const KernelPlan& plan, const Isa& isa) {
   const PanelProduct* product = panels_of(plan);
+  if (product != nullptr && product->terms() == Terms::Halves && isa.has("neon")) return {std::string(kHalfFeature)};
   if (product == nullptr || !product->integers || !isa.multiplies_bytes || !isa.has("avx512f")) return {};
   return {std::string(product->chunk() > 0 ? kMatrixFeature : kByteFeature)};
 }

@@ -16,17 +16,18 @@ std::string print_lane_numbers(const Isa& isa, int64_t flipped) {
   return numbers;
 }
 
-// One round for each bit of a lane's number, which changes places with that bit of the vector's number.
-std::string print_transpose(const Isa& isa) {
-  std::string text = "#define TRANSPOSE(x)";
+// One round for each bit of a lane's number, which changes places with that bit of the vector's number. `round` names
+// the bit, and the new pair of vectors.
+std::string print_rounds(const Isa& isa, std::string_view macro, std::string_view round) {
+  std::string text = fmt::format("#define {}(x)", macro);
   for (int64_t bit = 1; bit < isa.lanes; bit *= 2) {
-    std::string low;
-    std::string high;
+    std::string low = "SHUFFLE(a, b";
+    std::string high = low;
     for (int64_t lane = 0; lane < isa.lanes; ++lane) {
       low += fmt::format(", {}", (lane & bit) != 0 ? isa.lanes + lane - bit : lane);
       high += fmt::format(", {}", (lane & bit) != 0 ? isa.lanes + lane : lane + bit);
     }
-    text += fmt::format(" \\\n  EACH_PAIR(x, {}, SHUFFLE(a, b{}), SHUFFLE(a, b{}))", bit, low, high);
+    text += " \\\n  " + fmt::format(fmt::runtime(round), bit, low + ")", high + ")");
   }
   return text + "\n";
 }
@@ -51,7 +52,9 @@ std::string print_prelude(const Isa& isa) {
   std::string text =
       fmt::format("#define LANES {}\n#define LANE_NUMBERS ((ivec){{{}}})\n#define FOLD_LANES(x, combine) {}\n",
                   isa.lanes, print_lane_numbers(isa, 0), folds);
-  text += print_transpose(isa) + device_code({"cpu/device/scalars.h", "cpu/device/c_maths.h", "cpu/device/vectors.h"});
+  text += print_rounds(isa, "TRANSPOSE", "EACH_PAIR(x, {}, {}, {})") +
+          print_rounds(isa, "ADD_ACROSS", "JOIN_PAIRS(x, {}, {} + {})");
+  text += device_code({"cpu/device/scalars.h", "cpu/device/c_maths.h", "cpu/device/vectors.h"});
   if (isa.has("avx512f")) {
     text += device_code({"cpu/device/avx.h", "cpu/device/avx512.h"});
   } else if (isa.has("avx2")) {

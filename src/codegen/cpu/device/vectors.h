@@ -1,5 +1,6 @@
-// Vectors of LANES floats. Three more macros are printed with LANES: LANE_NUMBERS, which is {0, 1, ...};
-// FOLD_LANES(x, combine), which leaves `combine` of all lanes in each; and TRANSPOSE(x) of LANES vectors.
+// Vectors of LANES floats. Four more macros are printed with LANES: LANE_NUMBERS, which is {0, 1, ...};
+// FOLD_LANES(x, combine), which leaves `combine` of all lanes in each; TRANSPOSE(x) of LANES vectors; and
+// ADD_ACROSS(x), which leaves the sum of each of those vectors in a lane of the first.
 //
 // The files of each instruction set must define:
 //  - widen(): F16 to F32, and load_u8() and load_i8(): bytes to I32.
@@ -36,6 +37,13 @@ typedef u8 unaligned_bytes __attribute__((vector_size(LANES), aligned(1)));
     if (i & bit) continue;                 \
     const vec a = x[i], b = x[i + bit];    \
     x[i] = new_a, x[i + bit] = new_b;      \
+  }
+
+// Replaces the first of each such two, among those that earlier rounds have left.
+#define JOIN_PAIRS(x, bit, joined)                  \
+  UNROLL for (int i = 0; i < LANES; i += 2 * bit) { \
+    const vec a = x[i], b = x[i + bit];             \
+    x[i] = joined;                                  \
   }
 
 INLINE vec splat(f32 x) { return x - (vec){0}; }

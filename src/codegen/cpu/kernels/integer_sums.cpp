@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/half.h"
 #include "codegen/cpu/kernels/panels.h"
 #include "codegen/print/expression.h"
 #include "codegen/print/scalar_functions.h"
@@ -40,6 +41,10 @@ class WeightMatrix {
   Product sizes_;
   Tensor floats_;
 };
+
+// Halves count steps in these units, in which no sum passes half of the largest half. words.h has the first too.
+constexpr float kRowStepsInHalf = 0x1p7F;
+constexpr float kColumnStepsInHalf = 0x1p9F;
 
 float inverse_or_zero(float x) { return x == 0 ? 0 : 1 / x; }
 
@@ -90,7 +95,7 @@ std::vector<float> channel_gains(const WeightMatrix& weights, const ColumnSizes&
 }
 
 // Nothing if a weight is not finite, or a column is far from ordinary sizes.
-std::optional<IntegerSums> round_to_shorts(const WeightMatrix& weights) {
+std::optional<IntegerSums> round_weights(const WeightMatrix& weights, Terms terms) {
   constexpr float kLargestPeak = 0x1p30F;
   constexpr float kLeastPeak = 0x1p-50F;
   const ColumnSizes plain = measure_columns(weights, {});
@@ -98,7 +103,7 @@ std::optional<IntegerSums> round_to_shorts(const WeightMatrix& weights) {
   if (std::ranges::any_of(plain.peaks, is_odd)) return std::nullopt;
   if (std::ranges::any_of(plain.squares, [](float x) { return std::isnan(x); })) return std::nullopt;
 
-  IntegerSums sums{.gains = channel_gains(weights, plain)};
+  IntegerSums sums{.terms = terms, .gains = channel_gains(weights, plain)};
   const ColumnSizes evened = measure_columns(weights, sums.gains);
   sums.column_totals = evened.totals;
   for (size_t n = 0; n < evened.peaks.size(); ++n) {
@@ -108,27 +113,32 @@ std::optional<IntegerSums> round_to_shorts(const WeightMatrix& weights) {
 }
 
 bool rounding_pays(const Site& site) {
-  // In cycles, fitted on Zen 5: to round a vector of inputs, to find a row's step, and to scale a vector of results.
-  constexpr double kRoundingCycles = 2;
-  constexpr double kRowCycles = 5;
-  constexpr double kScalingCycles = 1;
+  struct Cycles {
+    double rounding;  // a vector of inputs
+    double row;       // to find its step
+    double scaling;   // a vector of results
+  };
+  constexpr Cycles kShorts{2, 5, 1};   // fitted on Zen 5
+  constexpr Cycles kHalves{5, 10, 2};  // counted for a Cortex-A76
+  const Cycles cycles = site.isa.multiplies_halves ? kHalves : kShorts;
   // With so few rows a product waits for its weights, and halves take no more room than shorts.
   constexpr int64_t kFewRows = 4;
   const Product sizes = site.product();
   if (sizes.rows <= kFewRows && is_exact_in_half(site.graph(), site.anchor().inputs[1])) return false;
   const auto vectors = static_cast<double>(ceil_div(sizes.columns, site.isa.lanes));
-  const int64_t saved_steps = sizes.taps * (sizes.tap_depth() / 2);
+  // Halves give a third of it back, to spread words and to widen sums.
+  const int64_t saved_steps = sizes.taps * (sizes.tap_depth() / (site.isa.multiplies_halves ? 3 : 2));
   const int64_t pixels = sizes.is_conv ? site.window_down().stride * site.window_across().stride : 1;
   const auto inputs = static_cast<double>(ceil_div(pixels * sizes.tap_depth(), site.isa.lanes));
   return static_cast<double>(saved_steps) * vectors / 2 >
-         inputs * kRoundingCycles + kRowCycles + vectors * kScalingCycles;
+         inputs * cycles.rounding + cycles.row + vectors * cycles.scaling;
 }
 
 bool may_round(const Site& site) {
   const ir::Value weights = site.anchor().inputs[1];
-  return site.precision == Precision::Mixed && site.isa.multiplies_shorts && site.anchor().type.dtype == DType::F32 &&
-         site.product().depth <= ShortSums::kMostDepth && !site.graph().float32_values.contains(weights) &&
-         looks_trained(site.graph(), weights);
+  return site.precision == Precision::Mixed && (site.isa.multiplies_shorts || site.isa.multiplies_halves) &&
+         site.anchor().type.dtype == DType::F32 && site.product().depth <= ShortSums::kMostDepth &&
+         !site.graph().float32_values.contains(weights) && looks_trained(site.graph(), weights);
 }
 
 // The largest step of which a column's weights are multiples, up to 255 of them.
@@ -209,7 +219,8 @@ std::optional<int32_t> constant_byte_offset(const ir::Graph& graph, const Grid& 
 }  // namespace
 
 std::string IntegerSums::text() const {
-  return fmt::format("{} {}{}", grid ? "exact" : "rounded", terms == Terms::Bytes ? "bytes" : "shorts",
+  constexpr std::array kNames{"floats", "shorts", "bytes", "halves"};
+  return fmt::format("{} {}{}", grid ? "exact" : "rounded", kNames.at(static_cast<size_t>(terms)),
                      chunk > 0 ? fmt::format(" in chunks of {}", chunk) : "");
 }
 
@@ -228,7 +239,8 @@ std::optional<IntegerSums> plan_integer_sums(const Site& site) {
     if (std::optional<IntegerSums> exact = sums_on_grids(site, *grid)) return exact;
   }
   if (!has_weights || !may_round(site) || !rounding_pays(site)) return std::nullopt;
-  return round_to_shorts(WeightMatrix(site.graph(), site.kernel.anchor.value()));
+  return round_weights(WeightMatrix(site.graph(), site.kernel.anchor.value()),
+                       site.isa.multiplies_halves ? Terms::Halves : Terms::Shorts);
 }
 
 Tensor weight_words(const ir::Graph& graph, ir::Value anchor, const IntegerSums& sums) {
@@ -248,7 +260,9 @@ Tensor weight_words(const ir::Graph& graph, ir::Value anchor, const IntegerSums&
     const float factor = sums.grid ? 1 : inverse_or_zero(sums.gains[channel]);
     int32_t* const out = packed.mutable_data<int32_t>() + row * weights.columns() + first;
     for (size_t i = 0; i < run.size(); ++i) {
-      const auto whole = static_cast<uint32_t>(nearest_integer(run[i] * factor * factors[first + i]));
+      const float steps = run[i] * factor * factors[first + i];
+      const uint32_t whole = sums.terms == Terms::Halves ? float_to_half(steps / kColumnStepsInHalf)
+                                                         : static_cast<uint32_t>(nearest_integer(steps));
       out[i] |= static_cast<int32_t>((whole & mask) << shift);
       if (to_high_bytes > 0) out[i + to_high_bytes] |= static_cast<int32_t>((whole >> 8 & mask) << shift);
     }
@@ -284,11 +298,13 @@ std::string print_integer_result(const Context& context, const IntegerSums& sums
     return fmt::format("const vec result = to_float({}) * {};", whole, float_literal(step));
   }
   std::vector<float> steps = sums.column_steps;
-  const float left_step = sums.grid ? sums.grid->step : 1;
+  const bool has_halves = sums.terms == Terms::Halves;
+  const float left_step = sums.grid ? sums.grid->step : (has_halves ? kRowStepsInHalf * kColumnStepsInHalf : 1);
   for (float& step : steps) step *= left_step;
   const std::string name = fmt::format("{} steps times {}", sums.layout(context), left_step);
-  return fmt::format("{}const vec result = to_float({}) * (load({} + ({})){});", statements, whole,
-                     place_numbers(context, name, steps), column.text(), sums.grid ? "" : " * " + row_step);
+  return fmt::format("{}const vec result = {} * (load({} + ({})){});", statements,
+                     has_halves ? "sum" : "to_float(" + whole + ")", place_numbers(context, name, steps), column.text(),
+                     sums.grid ? "" : " * " + row_step);
 }
 
 }  // namespace modelc::codegen::cpu

@@ -1,5 +1,6 @@
 // Products that are summed in 32-bit integers. Neighbouring terms share a word, which takes a float's place in the
-// copies, panels and tiles, so one instruction does the work of two or four.
+// copies, panels and tiles, so one instruction does the work of two or four. Arm has no such instruction for shorts,
+// and takes the same numbers as halves.
 #pragma once
 
 #include <optional>

@@ -33,6 +33,7 @@ for (idx line = 0; line < $lines; ++line) {
     const f32* a = $left + line * $line_stride + top * $row_stride + slice * $slice_stride;
     if (slice == 0) UNROLL for (idx i = 0; i < $sums_per_tile; ++i) sums[i] = splat(0);
     $claim
+    $whole_tile
     $multiply
     $finish
   }
@@ -48,14 +49,25 @@ if (slice == $slices - 1) UNROLL for (idx r = 0; r < $tile_rows; ++r) {
 }
 )";
 
+constexpr std::string_view kWholeTileInRegisters = R"(
+if (height == $tile_rows && width == $tile_vectors) {
+  const idx height = $tile_rows, width = $tile_vectors;
+  vec sums[$tile_rows * $tile_vectors];
+  $multiply(a, weights, 0, ahead, sums);
+  $finish
+  continue;
+}
+)";
+
 constexpr std::string_view kFinishTile = R"(
 if (slice < $slices - 1) continue;
-for (idx row = top; row < top + height; ++row) {
+$unrolled for (idx r = 0; r < height; ++r) {
+  const idx row = top + r;
   $locate_row
   UNROLL for (idx v = 0; v < $tile_vectors; ++v) {
     if (v >= width) break;
     const idx column = first_column + v * LANES;
-    vec sum = sums[(row - top) * width + v];
+    vec sum = sums[r * width + v];
     $restore
     $write
   }
@@ -140,6 +152,25 @@ int64_t panels_per_task(const Site& site, const PanelProduct& product, int64_t b
       std::max(deal_items(panels, cycles).per_task, product.slices > 1 ? kColumnsPerSlice / panel_columns : 1);
   const int64_t groups = std::min(ceil_div(kEnoughTasks, blocks), ceil_div(panels, least));
   return ceil_div(panels, groups);
+}
+
+// A shallow tile's trip through memory is up to a tenth of its time. Sparing it takes a copy of the epilogue for each
+// sum, so the product must be large and its epilogue short.
+bool may_finish_in_registers(const Site& site, const PanelProduct& product) {
+  constexpr int64_t kMostDepth = 48;
+  constexpr int64_t kLeastResults = 100'000;
+  constexpr int64_t kMostOperations = 5;
+  const auto is_in_epilogue = [&](ir::Value value) {
+    return value > site.kernel.anchor && site.graph()[value].is<ir::Map>();
+  };
+  const auto is_slow = [&](ir::Value value) {
+    constexpr std::array kQuick{ir::Fn::Add, ir::Fn::Sub, ir::Fn::Mul, ir::Fn::Relu, ir::Fn::Min, ir::Fn::Max};
+    return is_in_epilogue(value) && std::ranges::count(kQuick, site.graph()[value].as<ir::Map>()->fn) == 0;
+  };
+  return depth_of(product) <= kMostDepth && site.anchor().type.elements() >= kLeastResults && product.is_packed &&
+         product.storage == DType::F32 && product.chunk() == 0 &&
+         std::ranges::count_if(site.kernel.computed, is_in_epilogue) <= kMostOperations &&
+         std::ranges::none_of(site.kernel.computed, is_slow);
 }
 
 // Names what is done to the weights before they are packed.
@@ -248,8 +279,17 @@ class PanelPrinter {
                  {"row_stride", product_.row_stride},
                  {"slice_stride", tile.continues ? tile.depth.front().count * tile.depth.front().left_stride : 0},
                  {"claim", claim},
+                 {"whole_tile", product_.finishes_in_registers ? whole_tile_in_registers(tile) : ""},
                  {"multiply", print_tile_calls(context_, product_, tile, product_.storage, call)},
-                 {"finish", finish_tile()}});
+                 {"finish", finish_tile("")}});
+  }
+
+  std::string whole_tile_in_registers(RegisterTile tile) const {
+    tile.is_inline = true;
+    return fill(kWholeTileInRegisters, {{"tile_rows", product_.tile.rows},
+                                        {"tile_vectors", product_.tile.vectors},
+                                        {"multiply", print_register_tile(context_, tile)},
+                                        {"finish", finish_tile("UNROLL")}});
   }
 
   std::string claim_next_tile() const {
@@ -262,7 +302,7 @@ class PanelPrinter {
                  {"position", row_.position + product_.tile.rows * context_.anchor().type.shape.back()}});
   }
 
-  std::string finish_tile() const {
+  std::string finish_tile(const char* unrolled) const {
     std::string restore = product_.pairing ? print_unpairing(context_, *product_.pairing) : "";
     if (product_.integers) {
       const Index column = block_.matrix * product_.columns + column_.index();
@@ -271,6 +311,7 @@ class PanelPrinter {
     const std::string result = product_.integers ? "result" : from_floats(context_, "sum");
     return fill(kFinishTile,
                 {{"slices", product_.slices},
+                 {"unrolled", unrolled},
                  {"locate_row", row_.statements},
                  {"tile_vectors", product_.tile.vectors},
                  {"restore", restore},
@@ -293,8 +334,9 @@ class PanelPrinter {
 
 std::string PanelProduct::text() const {
   const std::string weights = is_packed ? fmt::format("{} weights", name_of(storage)) : "no weights";
-  return fmt::format("tiles of {} rows and {} vectors, {} panels a task, {} slices, {}", tile.rows, tile.vectors,
-                     panels, slices, integers ? integers->text() : weights);
+  return fmt::format("tiles of {} rows and {} vectors, {} panels a task, {} slices, {}{}", tile.rows, tile.vectors,
+                     panels, slices, integers ? integers->text() : weights,
+                     finishes_in_registers ? ", finished in registers" : "");
 }
 
 int64_t PanelProduct::spare_floats() const { return chunk() > 0 ? kMatrixRows * row_stride : 0; }
@@ -314,6 +356,7 @@ int64_t plan_panels(const Site& site, int64_t blocks, int64_t uses_of_weights, P
   product.storage = weight_storage(site, product);
   product.slices = count_slices(product);
   product.panels = panels_per_task(site, product, blocks);
+  product.finishes_in_registers = may_finish_in_registers(site, product);
   return ceil_div(panel_count(site, product), product.panels);
 }
 

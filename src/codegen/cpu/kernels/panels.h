@@ -20,8 +20,9 @@ struct PanelProduct : BlockProduct {
   bool is_packed = false;  // the right operand is a constant; otherwise each task computes its panels
   bool is_cached = false;  // so many blocks use each matrix that it stays in the cache, and needs no prefetching
   DType storage = DType::F32;
-  int64_t slices = 1;  // of the summed axis
-  int64_t panels = 1;  // of each task
+  int64_t slices = 1;                  // of the summed axis
+  int64_t panels = 1;                  // of each task
+  bool finishes_in_registers = false;  // its whole tiles do
 
   Terms terms() const { return integers ? integers->terms : Terms::Float; }
   int64_t chunk() const { return integers ? integers->chunk : 0; }

@@ -32,6 +32,27 @@ for (idx outer = 0; outer < $outer_count; ++outer) {
 UNROLL for (int i = 0; i < $rows * $vectors; ++i) sums[i] = sum[i / $vectors][i % $vectors];
 )";
 
+constexpr std::string_view kTileOfHalves = R"(
+const f32* right = panel;
+vec sum[$rows][$vectors];
+UNROLL for (int i = 0; i < $rows * $vectors; ++i) sums[i] = $start, sum[i / $vectors][i % $vectors] = splat(0);
+idx run = 0;
+for (idx outer = 0; outer < $outer_count; ++outer) {
+  for (idx middle = 0; middle < $middle_count; ++middle) {
+    const f32* a = left + outer * $outer_stride + middle * $middle_stride;
+    for (idx inner = 0; inner < $inner_count; inner += $unroll, a += $unroll * $inner_stride, run += $unroll) {
+      if ($has_many_runs && run + $unroll > $half_run) empty_halves(sums, sum[0], $rows * $vectors), run = 0;
+      UNROLL for (int byte = 0; byte < $prefetch_bytes * $unroll; byte += 64) __builtin_prefetch(ahead + byte, 0, 2);
+      ahead += $prefetch_bytes * $unroll;
+      UNROLL for (int k = 0; k < $unroll; ++k, right += $vectors * LANES) {
+        $step
+      }
+    }
+  }
+}
+empty_halves(sums, sum[0], $rows * $vectors);
+)";
+
 // A core fetches four streams faster than one, so this walks the quarters of its panel side by side. Near their ends
 // it prefetches the quarters of the next panel.
 constexpr std::string_view kStreamingTile = R"(
@@ -56,7 +77,7 @@ constexpr std::string_view kTallStep = R"(
 vec b[$vectors];
 UNROLL for (int v = 0; v < $vectors; ++v) b[v] = $load(right + v * LANES);
 UNROLL for (int r = 0; r < $rows; ++r) {
-  const vec x = broadcast(a + r * $row_stride + k * $inner_stride);
+  const vec x = $broadcast(a + r * $row_stride + k * $inner_stride);
   UNROLL for (int v = 0; v < $vectors; ++v) sum[r][v] = $accumulate(sum[r][v], x, b[v]);
 }
 )";
@@ -68,7 +89,7 @@ UNROLL for (int r = 0; r < $rows; ++r) sum[r][0] = accumulate_from(sum[r][0], a 
 
 constexpr std::string_view kWideStep = R"(
 vec x[$rows];
-UNROLL for (int r = 0; r < $rows; ++r) x[r] = broadcast(a + r * $row_stride + k * $inner_stride);
+UNROLL for (int r = 0; r < $rows; ++r) x[r] = $broadcast(a + r * $row_stride + k * $inner_stride);
 UNROLL for (int v = 0; v < $vectors; ++v) {
   const vec b = $load(right + v * LANES);
   UNROLL for (int r = 0; r < $rows; ++r) sum[r][v] = $accumulate(sum[r][v], x[r], b);
@@ -117,13 +138,15 @@ Cover cheapest_cover(int64_t rows, int64_t vectors, const std::function<bool(int
   return best;
 }
 
-Cover cheapest_plain_cover(const Isa& isa, int64_t rows, int64_t vectors, int64_t depth, int64_t row_stride) {
+Cover cheapest_plain_cover(const Isa& isa, int64_t rows, int64_t vectors, int64_t depth, int64_t row_stride,
+                           double row_cycles = 0) {
   // Rows a whole page apart share one set of the first-level cache.
   const auto fits = [&](int64_t r, int64_t v) {
     return r * v + std::min(r, v) + 1 <= isa.registers && (r <= 8 || row_stride % 1024 != 0);
   };
-  return cheapest_cover(rows, vectors, fits,
-                        [&](double r, double v) { return plain_cycles(r, v, is_near(isa, v, depth)); });
+  return cheapest_cover(rows, vectors, fits, [&](double r, double v) {
+    return plain_cycles(r, v, is_near(isa, v, depth)) + r * row_cycles;
+  });
 }
 
 int64_t unroll_of(int64_t count) {
@@ -148,8 +171,9 @@ std::vector<TileRun> cover_rows(int64_t rows, int64_t tile_rows) {
 TileShape choose_tile(const Isa& isa, int64_t rows, int64_t vectors, int64_t depth, int64_t row_stride, Terms terms) {
   Isa left_over = isa;
   // Without VNNI, the products take a register on their way to the sum.
-  if (terms != Terms::Float && !isa.multiplies_bytes) --left_over.registers;
-  return cheapest_plain_cover(left_over, rows, vectors, depth, row_stride).tile;
+  if (terms == Terms::Shorts && !isa.multiplies_bytes) --left_over.registers;
+  // To spread a word of halves over a vector takes the multiply-add units' time.
+  return cheapest_plain_cover(left_over, rows, vectors, depth, row_stride, terms == Terms::Halves ? 0.5 : 0).tile;
 }
 
 std::optional<TileShape> choose_paired_tile(const Isa& isa, int64_t rows, int64_t vectors, int64_t depth) {
@@ -174,10 +198,11 @@ std::string print_register_tile(const Context& context, const RegisterTile& tile
   }
   const auto [rows, vectors] = tile.shape;
   constexpr std::array kLoads{"load", "widen", "*kept++ = widen"};
-  constexpr std::array kAccumulate{"accumulate", "accumulate_shorts", "accumulate_bytes"};
+  constexpr std::array kAccumulate{"accumulate", "accumulate_shorts", "accumulate_bytes", "accumulate_halves"};
   const bool is_narrow = vectors == 1 && tile.terms == Terms::Float;
   const std::string step = fill(is_narrow ? kNarrowStep : (rows >= vectors ? kTallStep : kWideStep),
                                 {{"accumulate", kAccumulate.at(static_cast<size_t>(tile.terms))},
+                                 {"broadcast", tile.terms == Terms::Halves ? "broadcast_halves" : "broadcast"},
                                  {"rows", rows},
                                  {"vectors", vectors},
                                  {"load", kLoads.at(static_cast<size_t>(tile.format))},
@@ -186,25 +211,30 @@ std::string print_register_tile(const Context& context, const RegisterTile& tile
   constexpr int64_t kLeadBytes = 768;
   const int64_t step_bytes = vectors * context.isa.lanes * (tile.format == PanelFormat::Float ? 4 : 2);
   const bool streams = tile.streams && tile.depth.size() == 1 && loops[2].count % 4 == 0;
-  const std::string body = fill(tile.is_paired ? paired_tile_template() : (streams ? kStreamingTile : kTile),
-                                {{"row_stride", tile.row_stride},
-                                 {"load", kLoads.at(static_cast<size_t>(tile.format))},
-                                 {"element", tile.format == PanelFormat::Float ? "f32" : "f16"},
-                                 {"rows", rows},
-                                 {"vectors", vectors},
-                                 {"outer_count", loops[0].count},
-                                 {"outer_stride", loops[0].left_stride},
-                                 {"middle_count", loops[1].count},
-                                 {"middle_stride", loops[1].left_stride},
-                                 {"inner_count", loops[2].count},
-                                 {"inner_stride", loops[2].left_stride},
-                                 {"unroll", unroll_of(loops[2].count)},
-                                 {"quarter", loops[2].count / 4},
-                                 {"lead", std::min(loops[2].count / 4, ceil_div(kLeadBytes, step_bytes))},
-                                 {"prefetch_bytes", tile.prefetch_bytes},
-                                 {"start", tile.continues ? "sums[i]" : "splat(0)"},
-                                 {"step", step}});
-  return context.functions.intern("multiply", std::string(kTileParameters), body);
+  std::string_view text = streams ? kStreamingTile : kTile;
+  if (tile.is_paired) text = paired_tile_template();
+  if (tile.terms == Terms::Halves) text = kTileOfHalves;
+  const std::string body = fill(text, {{"row_stride", tile.row_stride},
+                                       {"half_run", kHalfRun},
+                                       {"has_many_runs", loops[0].count * loops[1].count * loops[2].count > kHalfRun},
+                                       {"load", kLoads.at(static_cast<size_t>(tile.format))},
+                                       {"element", tile.format == PanelFormat::Float ? "f32" : "f16"},
+                                       {"rows", rows},
+                                       {"vectors", vectors},
+                                       {"outer_count", loops[0].count},
+                                       {"outer_stride", loops[0].left_stride},
+                                       {"middle_count", loops[1].count},
+                                       {"middle_stride", loops[1].left_stride},
+                                       {"inner_count", loops[2].count},
+                                       {"inner_stride", loops[2].left_stride},
+                                       {"unroll", unroll_of(loops[2].count)},
+                                       {"quarter", loops[2].count / 4},
+                                       {"lead", std::min(loops[2].count / 4, ceil_div(kLeadBytes, step_bytes))},
+                                       {"prefetch_bytes", tile.prefetch_bytes},
+                                       {"start", tile.continues ? "sums[i]" : "splat(0)"},
+                                       {"step", step}});
+  const std::string prefix(tile.is_inline ? kInlinePrefix : "multiply");
+  return context.functions.intern(prefix, std::string(kTileParameters), body);
 }
 
 }  // namespace modelc::codegen::cpu

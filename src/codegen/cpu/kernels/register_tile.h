@@ -9,8 +9,12 @@
 namespace modelc::codegen::cpu {
 
 // What each 32-bit lane of a product's operands holds.
-enum class Terms : uint8_t { Float, Shorts, Bytes };
-constexpr int64_t terms_per_word(Terms terms) { return int64_t{1} << static_cast<int>(terms); }
+enum class Terms : uint8_t { Float, Shorts, Bytes, Halves };
+constexpr int64_t terms_per_word(Terms terms) { return terms == Terms::Float ? 1 : (terms == Terms::Bytes ? 4 : 2); }
+
+// A tile of halves adds at most so many steps as halves, before it adds those sums to floats. Widening them takes as
+// long as five steps, but with runs of 32 the driving model's error passed 5e-3.
+constexpr int64_t kHalfRun = 16;
 
 struct TileShape {
   int64_t rows = 1;
@@ -56,7 +60,8 @@ struct RegisterTile {
   bool continues = false;      // starts from `sums`, not from zero
   bool streams = false;  // nothing else uses the panel, so the tile runs at the speed of memory; `ahead` is unused
   Terms terms = Terms::Float;
-  int64_t chunk = 0;  // as in IntegerSums
+  int64_t chunk = 0;       // as in IntegerSums
+  bool is_inline = false;  // so that its caller can take the sums from registers
 };
 
 // Returns the name of

@@ -12,23 +12,25 @@ namespace {
 constexpr std::string_view kRoundRows = R"(
 for (idx top = 0; top < rows; top += LANES) {
   const idx count = least(LANES, rows - top);
-  for (idx m = first_row + top; m < first_row + top + count; ++m) {
-    vec squares = {0};
+  vec squares[LANES];
+  for (idx i = 0; i < count; ++i) {
+    const idx m = first_row + top + i;
+    vec sum = {0};
     UNROLL_BY(4) for (idx k = 0; k < $depth; k += LANES) {
       $read
       const vec x = choose(first_lanes($lanes), a * load($gains + k), splat(0));
-      squares += x * x;
+      sum += x * x;
     }
-    steps[m - first_row] = sum_of_lanes(squares);
+    squares[i] = sum;
   }
-  const vec step = step_of_squares(load(steps + top)), factors = 1 / step;
+  const vec step = step_of_squares(sum_of_each(squares, count)), factors = 1 / step;
   store(steps + top, step);
   for (idx i = 0; i < count; ++i) {
     const idx m = first_row + top + i;
     f32* words = left + (top + i) * $stride;
     UNROLL_BY(4) for (idx k = 0; k < $depth; k += LANES) {
       $read
-      const uvec whole = nearest(a * load($gains + k), splat(factors[i]), 0);
+      const uvec whole = $round(choose(first_lanes($lanes), a * load($gains + k), splat(0)), splat(factors[i]), 0);
       $store
     }
   }
@@ -60,8 +62,8 @@ vec longest = {0};
 for (idx line = 0; line < lines; ++line) {
   for (idx x = 0; x <= $last_x; x += LANES) {
     vec patch = {0};
-    for (idx tap_y = 0; tap_y < $taps_y; ++tap_y) {
-      for (idx tap_x = 0; tap_x < $taps_x; ++tap_x) patch += load(squares + $tap_position);
+    UNROLL_BY(3) for (idx tap_y = 0; tap_y < $taps_y; ++tap_y) {
+      UNROLL_BY(3) for (idx tap_x = 0; tap_x < $taps_x; ++tap_x) patch += load(squares + $tap_position);
     }
     const ivec starts_patch = first_lanes($last_x + 1 - x) & ((uvec)(LANE_NUMBERS + (i32)x) % $stride_x == 0);
     longest = maximum(longest, choose(starts_patch, patch, splat(0)));
@@ -73,26 +75,31 @@ steps[0] = step[0];
 )";
 
 constexpr std::string_view kMeasurePixels = R"(
-for (idx x = 0; x < $width; ++x) {
-  vec sum = {0};
-  UNROLL_BY(4) for (idx c = 0; c < $channels; c += LANES) {
-    $read
-    const vec evened = choose(first_lanes($lanes), $evened, splat(0));
-    sum += evened * evened;
+for (idx first_x = 0; first_x < $width; first_x += LANES) {
+  const idx count = least(LANES, $width - first_x);
+  vec sums[LANES];
+  for (idx x = first_x; x < first_x + count; ++x) {
+    vec sum = {0};
+    UNROLL_BY(4) for (idx c = 0; c < $channels; c += LANES) {
+      $read
+      const vec evened = $evened;
+      sum += evened * evened;
+    }
+    sums[x - first_x] = sum;
   }
-  line[$pad_left + x] = sum_of_lanes(sum);
+  store(line + $pad_left + first_x, sum_of_each(sums, count));
 }
 )";
 
 constexpr std::string_view kMeasurePlanes = R"(
 for (idx x = 0; x < $width; x += LANES) {
   vec sum = {0};
-  for (idx c = 0; c < $channels; ++c) {
+  UNROLL_BY(4) for (idx c = 0; c < $channels; ++c) {
     $read
     const vec evened = $evened;
     sum += evened * evened;
   }
-  store(line + $pad_left + x, choose(first_lanes($lanes), sum, splat(0)));
+  store(line + $pad_left + x, sum);
 }
 )";
 
@@ -143,6 +150,10 @@ std::string print_word_store(const IntegerSums& sums, const char* channel) {
   return fmt::format("store_as_u{}(words + {} / {}, whole);", 32 / sums.per_word(), channel, sums.per_word());
 }
 
+const char* rounding_function(const IntegerSums& sums) {
+  return sums.terms == Terms::Halves ? "nearest_half" : "nearest";
+}
+
 std::string place_gains(const Context& context, const IntegerSums& sums) {
   return place_numbers(context, sums.layout(context) + " gains", sums.gains);
 }
@@ -153,13 +164,11 @@ std::string print_band_measure(const Context& context, const ImageCopy& copy, in
   const Window down = context.window_down();
   const Window across = context.window_across();
   const int64_t channels = context.product().tap_depth();
-  const LaneAxis lanes = copy.is_planar ? LaneAxis{"x", image[2]} : LaneAxis{"c", channels};
   const std::string measure_line =
       fill(copy.is_planar ? kMeasurePlanes : kMeasurePixels, {{"width", image[2]},
                                                               {"channels", channels},
                                                               {"read", read},
                                                               {"evened", evened},
-                                                              {"lanes", lanes_in_use(context, lanes)},
                                                               {"pad_left", across.pad_before}});
   const Index tap_line =
       Index::variable("line", band_lines) * down.stride + Index::variable("tap_y", down.taps) * down.dilation;
@@ -184,6 +193,7 @@ std::string print_row_words(const Context& context, const IntegerSums& sums, con
                              {"read", read},
                              {"lanes", lanes_in_use(context, k)},
                              {"gains", place_gains(context, sums)},
+                             {"round", rounding_function(sums)},
                              {"store", print_word_store(sums, "k")},
                              {"stride", stride}});
   }
@@ -214,6 +224,9 @@ std::string print_band_words(const Context& context, const IntegerSums& sums, co
     evened =
         fill(copy.is_planar ? "pixel * $gains[group * $channels + c]" : "pixel * load($gains + group * $channels + c)",
              {{"gains", place_gains(context, sums)}, {"channels", channels}});
+    // A half that fills a word up must not be NaN.
+    const std::string lanes = lanes_in_use(context, copy.is_planar ? LaneAxis{"x", image[2]} : LaneAxis{"c", channels});
+    evened = fmt::format("choose(first_lanes({}), {}, splat(0))", lanes, evened);
     start += print_band_measure(context, copy, band_lines, read, evened);
   }
   return start + fill(copy.is_planar ? kCopyPlaneWords : kCopyPixelWords,
@@ -226,7 +239,7 @@ std::string print_band_words(const Context& context, const IntegerSums& sums, co
                        {"padded_width", copy.width},
                        {"read", read},
                        {"store", print_word_store(sums, "c")},
-                       {"whole", fmt::format("nearest({}, factor, {})", evened, offset)}});
+                       {"whole", fmt::format("{}({}, factor, {})", rounding_function(sums), evened, offset)}});
 }
 
 }  // namespace modelc::codegen::cpu
