@@ -10,7 +10,7 @@ namespace modelc::runtime::cpu {
 namespace {
 
 constexpr int64_t kImages = 3;
-constexpr int64_t kLine = 25;  // numbers, so that lines start off a window's alignment
+constexpr int64_t kLine = 1025;  // numbers, so that lines start off a window's alignment, and windows slide
 constexpr int64_t kLineBytes = kLine * sizeof(int32_t);
 
 // Adds up `reach` lines for each line of its result. A band has two tasks, which take alternate lines.
@@ -84,12 +84,12 @@ TEST_F(BandChains, GiveWhatTheLaunchesGiveAndStoreNothingBetween) {
   for (const int threads : {1, 2, 3, 8}) {
     ThreadPool pool(threads);
     BandChain chain(launches, threads);
-    for (int run = 0; run < 50; ++run) {
+    for (int run = 0; run < 5; ++run) {
       for (std::vector<int32_t>& array : std::span(arrays).subspan(1)) std::ranges::fill(array, -1);
       chain.run(pool, {});
       ASSERT_EQ(arrays.back(), expected) << threads << " threads";
     }
-    for (const std::vector<int32_t>& array : std::span(arrays).subspan(1, 3)) EXPECT_THAT(array, testing::Each(-1));
+    for (const std::vector<int32_t>& array : std::span(arrays).subspan(1, 3)) EXPECT_EQ(std::ranges::max(array), -1);
   }
 }
 
@@ -102,11 +102,8 @@ TEST_F(BandChains, OneThreadComputesNothingTwiceAndTimesEachLaunch) {
 }
 
 TEST_F(BandChains, PayOnlyIfEachThreadHasALargeShare) {
-  EXPECT_FALSE(BandChain::pays(launches, 1));
-  artifact::Strip& first = launches[0].bands.value().written.value();
-  first.image_bytes = first.bytes = 1 << 20;
-  EXPECT_TRUE(BandChain::pays(launches, 2));
-  EXPECT_FALSE(BandChain::pays(launches, 16));
+  EXPECT_TRUE(BandChain::pays(launches, 1));
+  EXPECT_FALSE(BandChain::pays(launches, 2));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 // A smaller result stays in the second-level caches of two cores.
 constexpr int64_t kLeastResultBytes = int64_t{1024} * 1024;
 // A chain's windows and weights should leave room in such a cache for what passes through.
-constexpr int64_t kMostChainBytes = int64_t{700} * 1024;
+constexpr int64_t kMostChainBytes = int64_t{768} * 1024;
 
 // A level that is one product with weights.
 struct Member {

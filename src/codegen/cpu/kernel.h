@@ -38,7 +38,7 @@ struct Site : KernelScope {
 
   // For a convolution that would take `lines` lines of its result at once.
   int64_t band_lines(int64_t lines) const {
-    constexpr int64_t kChainedElements = int64_t{16} * 1024;
+    constexpr int64_t kChainedElements = int64_t{24} * 1024;  // measured on Zen 4
     const Shape& image = operand_shape(0);
     const Shape& result = anchor().type.shape;
     const int64_t line = std::max(window_down().stride * image[2] * image[3], result[2] * result[3]);

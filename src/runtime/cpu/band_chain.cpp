@@ -17,13 +17,14 @@ const artifact::Bands& bands_of(const BoundLaunch& launch) { return launch.bands
 
 // What the reader wants starts and ends anywhere in the writer's bands.
 int64_t window_bytes(std::span<const BoundLaunch> launches, size_t writer) {
+  constexpr int64_t kSpareBytes = int64_t{64} * 1024;  // so that a window of small bands seldom has to slide
   const int64_t bytes =
       bands_of(launches[writer + 1]).read.value().bytes + 2 * bands_of(launches[writer]).written.value().step;
-  return round_up(bytes, artifact::kAlignment) + artifact::kAlignment + artifact::kSlackBytes;
+  return round_up(bytes, artifact::kAlignment) + kSpareBytes;
 }
 
 int64_t all_window_bytes(std::span<const BoundLaunch> launches) {
-  int64_t bytes = 0;
+  int64_t bytes = artifact::kSlackBytes;
   for (size_t i = 0; i + 1 < launches.size(); ++i) bytes += window_bytes(launches, i);
   return bytes;
 }
@@ -45,8 +46,8 @@ BandChain::BandChain(std::span<const BoundLaunch> launches, int threads)
     : launches_(launches), windows_(threads * all_window_bytes(launches)) {
   // Takes the page faults now, and not in the first step.
   std::memset(windows_.data(), 0, threads * all_window_bytes(launches));
-  std::byte* window = windows_.data();
   for (int thread = 0; thread < threads; ++thread) {
+    std::byte* window = windows_.data() + thread * all_window_bytes(launches);
     for (size_t i = 0; i < launches.size(); ++i) {
       links_.push_back({launches[i].arguments, window});
       if (i + 1 < launches.size()) window += window_bytes(launches, i);
@@ -105,13 +106,13 @@ void BandChain::fill_window(int thread, size_t launch, artifact::ByteRange wante
   const artifact::Strip& written = bands.written.value();
   Link& link = link_of(thread, launch);
   if (wanted.end <= link.held.end || wanted.end == wanted.begin) return;
-  if (wanted.begin < link.held.end) {
+  if (wanted.begin >= link.held.end) {
+    link.next_band = bands.writer_of(wanted.begin);
+    link.held.begin = aligned_down(bands.part(written, link.next_band).begin);
+  } else if (wanted.end + written.step - link.held.begin > window_bytes(launches_, launch)) {
     const int64_t kept = aligned_down(wanted.begin);
     std::memmove(link.window, link.window + (kept - link.held.begin), link.held.end - kept);
     link.held.begin = kept;
-  } else {
-    link.next_band = bands.writer_of(wanted.begin);
-    link.held.begin = aligned_down(bands.part(written, link.next_band).begin);
   }
   while (link.held.end < wanted.end) {
     run_band(thread, launch, link.next_band);
