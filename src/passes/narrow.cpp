@@ -162,6 +162,26 @@ ir::View shifted_view(ir::View view, const Box& result, const Box& operand) {
   return view;
 }
 
+// A View that stays within one part of a Concat reads that part, and so need not wait for the others.
+ir::Value past_concat(ir::Builder& builder, ir::Value value) {
+  const ir::Node node = builder.graph()[value];
+  if (!node.is<ir::View>() || !builder.graph()[node.inputs[0]].is<ir::Concat>()) return value;
+  const ir::Node& joined = builder.graph()[node.inputs[0]];
+  const int axis = joined.as<ir::Concat>()->axis;
+  ir::View view = *node.as<ir::View>();
+  const Interval read = read_by_view(view, whole_box(node.type.shape))[axis];
+  int64_t begin = 0;
+  for (const ir::Value part : joined.inputs) {
+    const int64_t end = begin + builder.shape(part)[axis];
+    if (begin <= read.begin && read.end <= end) {
+      view.start[axis] -= begin;
+      return builder.view(part, std::move(view), node.type.shape);
+    }
+    begin = end;
+  }
+  return value;
+}
+
 }  // namespace
 
 ir::Graph narrow(const ir::Graph& graph) {
@@ -177,7 +197,7 @@ ir::Graph narrow(const ir::Graph& graph) {
     }
     const auto* view = node.as<ir::View>();
     const ir::Op op = view != nullptr ? shifted_view(*view, region->result, region->operands[0].value()) : node.op;
-    return builder.add(op, inputs, {node.type.dtype, shape_of(region->result)});
+    return past_concat(builder, builder.add(op, inputs, {node.type.dtype, shape_of(region->result)}));
   });
 }
 

@@ -45,6 +45,20 @@ TEST_F(Scheduling, SiblingHeadsShareLevelsAndWriteTheOutputDirectly) {
   EXPECT_THAT(plan(), testing::ElementsAre(1, 3, 3));
 }
 
+TEST_F(Scheduling, TheSquaresOfANormAreNotStored) {
+  const ir::Value x = layer(input("x"));
+  b.output("y", b.map(Fn::Div, {x, b.reduce(ir::Combine::Sum, b.map(Fn::Mul, {x, x}), {1})}));
+  EXPECT_THAT(plan(), testing::ElementsAre(1, 1, 1));
+}
+
+TEST_F(Scheduling, AValueThatIsKeptForLongerNeedsMemoryOfItsOwn) {
+  const ir::Value first = layer(input("x"));
+  b.output("y", layer(layer(layer(first))));
+  plan();
+  EXPECT_EQ(schedule.arena_bytes, 2 * 16 * 4);
+  EXPECT_EQ(make_schedule(fusion, separate_groups(fusion), {}, {}, {{first, 2}}).arena_bytes, 3 * 16 * 4);
+}
+
 TEST_F(Scheduling, ADeepChainNeedsTwoTemporaries) {
   ir::Value x = input("x");
   for (int i = 0; i < 20; ++i) x = layer(x);

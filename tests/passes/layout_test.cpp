@@ -106,6 +106,16 @@ TEST(Narrow, KeepsWhatAnyUserReads) {
   EXPECT_EQ(negation->type.shape, (Shape{8, 4}));
 }
 
+TEST(Narrow, ASliceWithinOnePartOfAConcatReadsThatPart) {
+  Sketch s;
+  ir::Builder& b = s.builder;
+  const ir::Value joined = b.concat({s.given(small_integers({2, 5}, 1)), s.given(small_integers({2, 7}, 2))}, 1);
+  const ir::Value sum = b.map(Fn::Add, {b.slice(joined, 1, 11, 3, -3), b.slice(joined, 1, 3, 3)});
+  const ir::Graph graph = run_checked(s, b.concat({sum, b.softmax(joined)}, 1), passes::narrow);
+  const auto reads_concat = [&](const ir::Node& n) { return n.is<ir::View>() && graph[n.inputs[0]].is<ir::Concat>(); };
+  EXPECT_EQ(std::ranges::count_if(graph.nodes, reads_concat), 1) << "only the second crosses the seam";
+}
+
 TEST(ChooseForms, TurnsAStridedPointwiseConvolutionIntoAProduct) {
   Sketch s;
   const ir::Value image = s.given(small_integers({2, 5, 7, 3}, 1));

@@ -71,10 +71,18 @@ class Fuser {
   // Marks the values that could be part of an anchor's epilogue.
   void find_epilogues() {
     std::vector<bool> ends_epilogue(graph_.nodes.size());
+    std::vector<int> readings(graph_.nodes.size());
     for (const ir::Node& node : graph_.nodes) {
       for (const ir::Value input : node.inputs) {
+        ++readings[input];
         if (!is_aligned(graph_, node, input)) ends_epilogue[input] = true;
       }
+    }
+    // A value that is read beside the sum of its squares is stored in any case, so the squares need not be.
+    for (const ir::Node& node : graph_.nodes) {
+      if (!node.is<ir::Reduce>() || !graph_[node.inputs[0]].is(ir::Fn::Mul)) continue;
+      const std::vector<ir::Value>& factors = graph_[node.inputs[0]].inputs;
+      if (factors[0] == factors[1] && readings[factors[0]] > 2) ends_epilogue[factors[0]] = true;
     }
     for (const ir::Node& node : graph_.nodes) {
       follows_anchor_.push_back(is_anchor(node) || std::any_of(node.inputs.begin(), node.inputs.end(), [&](auto input) {

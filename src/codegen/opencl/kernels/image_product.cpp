@@ -64,11 +64,11 @@ sums[part] = mad_float4(a[row].w, b[line + 3], sums[part]);
 
 // The step's terms meet first. That is a fifth instruction, but the large sum is rounded once and not four times.
 constexpr std::string_view kAddHalves = R"(
-h4 step = mul_h4(a[row].x, b[line]);
-step = mad_h4(a[row].y, b[line + 1], step);
-step = mad_h4(a[row].z, b[line + 2], step);
-step = mad_h4(a[row].w, b[line + 3], step);
-run_sums[part] = add_h4(run_sums[part], step);
+h4 four = mul_h4(a[row].x, b[line]);
+four = mad_h4(a[row].y, b[line + 1], four);
+four = mad_h4(a[row].z, b[line + 2], four);
+four = mad_h4(a[row].w, b[line + 3], four);
+run_sums[part] = add_h4(run_sums[part], four);
 )";
 
 constexpr std::string_view kNextStretch = R"(
