@@ -5,7 +5,7 @@ import argparse
 import json
 import statistics
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -16,7 +16,13 @@ SERIES = {
 }
 BAR = 0.38  # of the distance between models
 
-Leads = dict[tuple[str, str], list[float]]  # by model and precision, over the best peer in each round
+
+class Lead(NamedTuple):
+    median: float
+    quickest: float
+
+
+Leads = dict[tuple[str, str], Lead]  # by model and precision
 
 
 def read_leads(paths: list[Path], threads: int) -> dict[str, Leads]:
@@ -24,10 +30,12 @@ def read_leads(paths: list[Path], threads: int) -> dict[str, Leads]:
     for path in paths:
         run = json.loads(path.read_text())
         for row in run["rows"]:
-            peers = [result["leads"] for name, result in row["results"].items() if name != "modelc"]
+            ours, peers = row["results"].pop("modelc"), row["results"].values()
             if row["threads"] == threads and peers:
-                leads = machines.setdefault(run["machine"], {})
-                leads[row["model"], row["precision"]] = min(peers, key=statistics.median)
+                machines.setdefault(run["machine"], {})[row["model"], row["precision"]] = Lead(
+                    min(statistics.median(peer["leads"]) for peer in peers),
+                    min(peer["quickest_ms"] for peer in peers) / ours["quickest_ms"],
+                )
     return machines
 
 
@@ -39,8 +47,13 @@ def draw_panel(axes: Any, machine: str, leads: Leads) -> None:
     models = models_of(leads)
     for (precision, (label, colour)), offset in zip(SERIES.items(), (-BAR / 2, BAR / 2)):
         places = [i + offset for i, model in enumerate(models) if (model, precision) in leads]
-        medians = [statistics.median(leads[model, precision]) for model in models if (model, precision) in leads]
-        axes.bar_label(axes.barh(places, medians, BAR, color=colour, label=label), fmt="%.2fx", padding=3, fontsize=8)
+        shown = [leads[model, precision] for model in models if (model, precision) in leads]
+        axes.barh(places, [lead.median for lead in shown], BAR, color=colour, label=label)
+        for place, lead in zip(places, shown):
+            axes.plot(lead.quickest, place, "d", color="black", markersize=3, label="in the quickest steps")
+            axes.annotate(
+                f"{lead.median:.2f}x", (max(lead), place), (5, 0), textcoords="offset points", va="center", size=8
+            )
     axes.axvline(1, color="black", linewidth=0.8, linestyle="--")
     axes.set_yticks(range(len(models)), models)
     axes.set_ylim(len(models) - 0.5, -0.5)
@@ -65,7 +78,8 @@ def main() -> None:
     for axes, (machine, leads) in zip(panels, machines.items()):
         draw_panel(axes, machine, leads)
     panels[-1].set_xlabel(f"the best peer's time over modelc's, on {args.threads} threads")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
+    handles = {label: handle for handle, label in zip(*panels[0].get_legend_handles_labels())}
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=2, frameon=False)
     matplotlib.rcParams["svg.fonttype"] = "none"
     figure.savefig(args.output, metadata={"Date": None})
 

@@ -2,8 +2,8 @@
 """One peer at one setting, in a process of its own so that no other's threads or environment touch it.
 
 It loads the networks, prints {"error": against the reference}, then answers each line of standard input, a number of
-seconds, with {"ms": the median time of running all the networks in turn for that long}. Arithmetic is float32, unless
-the setting says "own precision".
+seconds, with {"ms": the times of running all the networks in turn, again and again for that long}. Arithmetic is
+float32, unless the setting says "own precision".
 """
 
 import argparse
@@ -121,7 +121,7 @@ def worst_error(got: dict[str, Any], want: Arrays) -> float:
     return max(relative_error(arrays[name], want[name], floor=1e-3 * want[name].size ** 0.5) for name in want)
 
 
-def median_ms(runs: list[Run], seconds: float, rate: float | None) -> float:
+def step_ms(runs: list[Run], seconds: float, rate: float | None) -> dict[str, float]:
     times: list[float] = []
     deadline = time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < deadline:
@@ -131,7 +131,7 @@ def median_ms(runs: list[Run], seconds: float, rate: float | None) -> float:
         times.append(time.perf_counter() - start)
         if rate:
             time.sleep(max(1 / rate - times[-1], 0))
-    return 1e3 * statistics.median(times)
+    return {"p50": 1e3 * statistics.median(times), "min": 1e3 * min(times)}
 
 
 def main() -> None:
@@ -154,7 +154,7 @@ def main() -> None:
         errors.append(worst_error(got, dict(np.load(path.with_suffix(".want.npz")))))
     print(json.dumps({"error": max(errors)}), file=answers, flush=True)
     for line in sys.stdin:
-        print(json.dumps({"ms": median_ms(runs, float(line), args.rate)}), file=answers, flush=True)
+        print(json.dumps({"ms": step_ms(runs, float(line), args.rate)}), file=answers, flush=True)
 
 
 if __name__ == "__main__":

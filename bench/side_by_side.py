@@ -3,7 +3,8 @@
 
 At fp32 every contestant computes in float32. Against `mixed`, a peer computes as it likes best. Each peer first tries
 its settings and keeps the fastest. Then all take turns, in rounds, on the same cores. A time is the median over rounds
-of each round's median; a ratio is the median of the rounds' ratios.
+of each round's median; a ratio is the median of the rounds' ratios. The ratio of the quickest steps is given too,
+since other work on the machine moves it least.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -35,12 +37,15 @@ FLOAT32_TOLERANCE = 5e-4  # a peer is held to the accuracy that modelc is
 LOOSE_TOLERANCE = 0.5  # rules out only a setting whose results are no use at all
 SETTLE_SECONDS = 0.1  # for the threads of whoever ran last to stop spinning
 
+Turn = dict[str, float]  # the "p50" and the "min" of its steps, in milliseconds
+
 
 @dataclass(frozen=True)
 class Result:
     """Of one contestant. The lead is modelc's over it."""
 
     ms: float
+    quickest_ms: float
     error: float
     leads: list[float]  # in each round
     setting: str = ""
@@ -64,9 +69,10 @@ class Row:
             cells += [f"{theirs.ms:.2f} ({theirs.lead:.2f}x)", f"{theirs.error:.0e}"] if theirs else ["failed", ""]
         others = [result for name, result in self.results.items() if name != "modelc"]
         if not others:
-            return [*cells, ""]
+            return [*cells, "", ""]
         best = min(others, key=lambda result: result.lead)
-        return [*cells, f"**{best.lead:.2f}x** ({min(best.leads):.2f} to {max(best.leads):.2f})"]
+        quickest = min(result.quickest_ms for result in others) / ours.quickest_ms
+        return [*cells, f"**{best.lead:.2f}x** ({min(best.leads):.2f} to {max(best.leads):.2f})", f"{quickest:.2f}x"]
 
 
 @dataclass(frozen=True)
@@ -91,14 +97,14 @@ class Peer:
         command += ["--rate", str(race.rate)] if race.rate else []
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
-    def answer(self, key: str) -> float:
+    def answer(self, key: str) -> Any:
         assert self.process.stdout
         line = self.process.stdout.readline()
         if not line:
             raise ChildProcessError(f"stopped with status {self.process.wait()}")
         return json.loads(line)[key]
 
-    def time(self, seconds: float) -> float:
+    def time(self, seconds: float) -> Turn:
         print(seconds, file=self.process.stdin, flush=True)
         return self.answer("ms")
 
@@ -142,14 +148,18 @@ def modelc_error(modelc: Modelc, artifact: Path, workload: Workload, networks: l
     return worst_error({name: value[0] for name, value in got.items()}, want)
 
 
-def take_turns(timers: dict[str, Callable[[float], float]], rounds: int, seconds: float) -> dict[str, list[float]]:
+def take_turns(timers: dict[str, Callable[[float], Turn]], rounds: int, seconds: float) -> dict[str, list[Turn]]:
     """Each one's time in each round. The order is reversed every round, so that drift favours no one."""
-    times: dict[str, list[float]] = {name: [] for name in timers}
+    times: dict[str, list[Turn]] = {name: [] for name in timers}
     for index in range(rounds):
         for name in list(timers)[:: -1 if index % 2 else 1]:
             time.sleep(SETTLE_SECONDS)
             times[name].append(timers[name](seconds))
     return times
+
+
+def median_ms(turns: list[Turn]) -> float:
+    return statistics.median(turn["p50"] for turn in turns)
 
 
 def best_peer(name: str, race: Race, seconds: float, stack: ExitStack) -> Peer | None:
@@ -168,7 +178,7 @@ def best_peer(name: str, race: Race, seconds: float, stack: ExitStack) -> Peer |
             continue
         if best:
             times = take_turns({"old": best.time, "new": peer.time}, 3, seconds / 2)
-            old, new = (statistics.median(times[key]) for key in ("old", "new"))
+            old, new = (median_ms(times[key]) for key in ("old", "new"))
             note(f"  {name}: {old:.2f} ms ({best.setting}) against {new:.2f} ms ({setting})")
             best, loser = (peer, best) if new < old else (best, peer)
             loser.close()
@@ -179,21 +189,24 @@ def best_peer(name: str, race: Race, seconds: float, stack: ExitStack) -> Peer |
 def compare_on(modelc: Modelc, artifact: Path, error: float, race: Race, args: argparse.Namespace) -> dict[str, Result]:
     pace = ["--rate", race.rate] if race.rate else []
 
-    def step_ms(steps: int) -> float:
-        return modelc.bench(artifact, "--threads", race.threads, "--steps", steps, *pace)["step_ms"]["p50"]
+    def step_ms(steps: int) -> Turn:
+        return modelc.bench(artifact, "--threads", race.threads, "--steps", steps, *pace)["step_ms"]
 
     with ExitStack() as stack:
         peers = {name: peer for name in args.peers if (peer := best_peer(name, race, args.seconds, stack))}
-        estimate = max(step_ms(3), 1e3 / race.rate if race.rate else 1e-3)
-        timers: dict[str, Callable[[float], float]] = {"modelc": lambda s: step_ms(max(3, round(1e3 * s / estimate)))}
+        estimate = max(step_ms(3)["min"], 1e3 / race.rate if race.rate else 1e-3)
+        timers: dict[str, Callable[[float], Turn]] = {"modelc": lambda s: step_ms(max(3, round(1e3 * s / estimate)))}
         times = take_turns(timers | {name: peer.time for name, peer in peers.items()}, args.rounds, args.seconds)
 
-    results = {"modelc": Result(statistics.median(times["modelc"]), error, [1.0])}
+    def result(name: str, its_error: float, setting: str = "") -> Result:
+        leads = [theirs["p50"] / ours["p50"] for theirs, ours in zip(times[name], times["modelc"])]
+        return Result(median_ms(times[name]), min(turn["min"] for turn in times[name]), its_error, leads, setting)
+
     for name, peer in peers.items():
         note(f"  {name} ran with: {peer.setting}")
-        leads = [theirs / ours for theirs, ours in zip(times[name], times["modelc"])]
-        results[name] = Result(statistics.median(times[name]), peer.error, leads, peer.setting)
-    return results
+    return {"modelc": result("modelc", error)} | {
+        name: result(name, peer.error, peer.setting) for name, peer in peers.items()
+    }
 
 
 def table_line(cells: list[str]) -> str:
@@ -262,8 +275,9 @@ def main() -> None:
     )
     print(f"\n{machine}. Milliseconds a step, modelc's lead, and each one's relative error.\n")
     contestants = [cell for name in ("modelc", *peers.values()) for cell in (name, "error")]
-    print(table_line(["model", "precision", "threads", *contestants, "against the best (range over rounds)"]))
-    print("|---|---" + "|---:" * (len(contestants) + 2) + "|")
+    leads = ["against the best (range over rounds)", "in the quickest steps"]
+    print(table_line(["model", "precision", "threads", *contestants, *leads]))
+    print("|---|---" + "|---:" * (len(contestants) + 3) + "|")
     print("\n".join(table_line(row.cells(args.peers)) for row in table))
     if args.json:
         args.json.write_text(json.dumps({"machine": machine, "peers": peers, "rows": list(map(asdict, table))}) + "\n")

@@ -101,6 +101,11 @@ TEST_F(CpuPlan, IntegerSumsWithSmallWeightsDealOutRows) {
   EXPECT_EQ(std::get<MatMulPlan>(plan(linear(input({128, 768}), 1024), xeon())).block_rows, 128);
 }
 
+TEST_F(CpuPlan, AFewBlocksAreAlikeAndEvenInNumber) {
+  const MatMulPlan chosen = std::get<MatMulPlan>(plan(linear(input({196, 64}), 384)));
+  EXPECT_THAT(chosen.product.row_counts, testing::ElementsAre(49));
+}
+
 TEST_F(CpuPlan, WithoutVnniMinimalFilteringBeatsShorts) {
   precision = Precision::Mixed;
   const ir::Value y = biased(conv(input({1, 32, 32, 64}), 3));

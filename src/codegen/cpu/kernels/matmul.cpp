@@ -40,6 +40,7 @@ if ($needs_copy) {
 int64_t choose_block_rows(const Site& site, const PanelProduct& product, int64_t depth) {
   constexpr int64_t kBlockFloats = int64_t{32} * 1024;
   constexpr int64_t kEnoughBlocks = 8;
+  constexpr int64_t kManyBlocks = 24;
   const int64_t rows = site.product().rows;
   const bool has_weights = ir::is_constant(site.graph(), site.anchor().inputs[1]);
   int64_t wanted = has_weights && fits_in_cache(product.matrix_stride)
@@ -49,7 +50,10 @@ int64_t choose_block_rows(const Site& site, const PanelProduct& product, int64_t
   if (product.integers && has_weights && fits_in_cache(product.matrix_stride / 2)) {
     wanted = std::clamp<int64_t>(rows / kEnoughBlocks, 32, 96);
   }
-  return std::min(rows, round_up(ceil_div(rows, ceil_div(rows, wanted)), product.tile.rows));
+  // A few blocks must be alike and even in number, or one of two threads waits for the other.
+  const int64_t blocks = ceil_div(rows, wanted);
+  if (blocks > 1 && blocks < kManyBlocks && product.chunk() == 0) return ceil_div(rows, round_up(blocks, 2));
+  return std::min(rows, round_up(ceil_div(rows, blocks), product.tile.rows));
 }
 
 // Row `m` of a batch, in the result and in the left operand.
