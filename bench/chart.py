@@ -48,11 +48,11 @@ def draw_panel(axes: Any, machine: str, leads: Leads) -> None:
     for (precision, (label, colour)), offset in zip(SERIES.items(), (-BAR / 2, BAR / 2)):
         places = [i + offset for i, model in enumerate(models) if (model, precision) in leads]
         shown = [leads[model, precision] for model in models if (model, precision) in leads]
-        axes.barh(places, [lead.median for lead in shown], BAR, color=colour, label=label)
+        axes.barh(places, [lead.quickest for lead in shown], BAR, color=colour, label=label)
         for place, lead in zip(places, shown):
-            axes.plot(lead.quickest, place, "d", color="black", markersize=3, label="in the quickest steps")
+            axes.plot(lead.median, place, "d", color="black", markersize=3, label="by the medians instead")
             axes.annotate(
-                f"{lead.median:.2f}x", (max(lead), place), (5, 0), textcoords="offset points", va="center", size=8
+                f"{lead.quickest:.2f}x", (max(lead), place), (5, 0), textcoords="offset points", va="center", size=8
             )
     axes.axvline(1, color="black", linewidth=0.8, linestyle="--")
     axes.set_yticks(range(len(models)), models)
@@ -77,7 +77,7 @@ def main() -> None:
     panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for axes, (machine, leads) in zip(panels, machines.items()):
         draw_panel(axes, machine, leads)
-    panels[-1].set_xlabel(f"the best peer's time over modelc's, on {args.threads} threads")
+    panels[-1].set_xlabel(f"the best peer's quickest step over modelc's, on {args.threads} threads")
     handles = {label: handle for handle, label in zip(*panels[0].get_legend_handles_labels())}
     figure.legend(handles.values(), handles, loc="outside upper center", ncols=2, frameon=False)
     matplotlib.rcParams["svg.fonttype"] = "none"

@@ -1,14 +1,18 @@
 #!/usr/bin/env python3
 """Measure compile time and memory, load time, resident memory, and jitter at 20 Hz.
 
-Memory is the peak resident size of the largest single process. Files are in the page cache.
+Memory is the peak resident size of the largest single process. Files are in the page cache. The last columns
+give the quickest step back to back, paced, and paced while loops of the lowest priority keep every core from idling.
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +33,10 @@ COLUMNS = (
     "paced p99 ms",
     "p99/p50",
     "cores busy",
+    "awake p50 ms",
+    "burst min ms",
+    "paced min ms",
+    "awake min ms",
 )
 
 
@@ -49,13 +57,25 @@ def measure(command: list[str]) -> Usage:
     return Usage(result.stdout, seconds, user + system, kibibytes * 1024 / 1e6)
 
 
+@contextmanager
+def cores_kept_awake() -> Iterator[None]:
+    with ExitStack() as stack:
+        for core in os.sched_getaffinity(0):
+            loop = ["taskset", "-c", str(core), "chrt", "--idle", "0", "sh", "-c", "while :; do :; done"]
+            stack.callback(stack.enter_context(subprocess.Popen(loop)).kill)
+        yield
+
+
 def row(modelc: Modelc, workload: Workload, args: argparse.Namespace) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         artifact = Path(folder, "model.mdlc")
         compiling = measure(modelc.command(*workload.compile_arguments(artifact)))
         bench = modelc.command("bench", artifact, "--json", *(["--threads", args.threads] if args.threads else []))
         starts = [json.loads(measure([*bench, "--steps", "1"]).output) for _ in range(5)]
-        paced = measure([*bench, "--rate", "20", "--steps", str(args.steps)])
+        bench += ["--steps", str(args.steps)]
+        burst, paced = measure(bench), measure([*bench, "--rate", "20"])
+        with cores_kept_awake():
+            awake = measure([*bench, "--rate", "20"])
         artifact_bytes = artifact.stat().st_size
     steps = json.loads(paced.output)["step_ms"]
     return [
@@ -71,6 +91,8 @@ def row(modelc: Modelc, workload: Workload, args: argparse.Namespace) -> list[st
         f"{steps['p99']:.2f}",
         f"{steps['p99'] / steps['p50']:.2f}",
         f"{paced.cpu_seconds / paced.seconds:.2f}",
+        f"{json.loads(awake.output)['step_ms']['p50']:.2f}",
+        *(f"{json.loads(run.output)['step_ms']['min']:.2f}" for run in (burst, paced, awake)),
     ]
 
 
