@@ -23,6 +23,7 @@ using ir::Fn;
 Isa isa_for_test(const std::string& name) {
   Isa isa = isa_named("native");
   isa.outruns_cache = name == "native" && isa.has("f16c");
+  isa.has_slow_shorts = false;
   if (name == "native") return isa;
   isa.features.clear();
   isa.lanes = name == "narrow" || name == "halves" ? 4 : 16;

@@ -69,6 +69,9 @@ TEST_F(CpuPlan, OnlyMixedRoundsAndOnlyWhereThatPays) {
   EXPECT_EQ(sums(tall), "rounded shorts");
   EXPECT_TRUE(summary_of({}, plan(tall)).arithmetic.short_sums);
   EXPECT_EQ(sums(tall, isa_named("x86-64-v2")), "floats");
+  Isa zen2 = isa_named("x86-64-v3");
+  zen2.has_slow_shorts = true;
+  EXPECT_EQ(sums(tall, zen2), "floats");
   EXPECT_EQ(sums(linear(input({256, 128}), 4)), "floats");
   EXPECT_EQ(sums(linear(input({1, 256}), 256)), "floats");
   EXPECT_EQ(sums(linear(input({8, ShortSums::kMostDepth + 1}), 32)), "floats");

@@ -2,9 +2,13 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+
+# Flags with which `mixed` rounds products. Left to itself, it does not on Zen 1 and Zen 2.
+ROUNDING_CPU = ("--cpu", "x86-64-v3") if re.search(r"cpu family\s*: 23\n", Path("/proc/cpuinfo").read_text()) else ()
 
 
 def installed(program):

@@ -9,8 +9,9 @@ import pytest
 
 import mutations
 import small_models
-from checks import assert_close, assert_same_bits, installed
+from checks import ROUNDING_CPU, assert_close, assert_same_bits, installed
 from compare import relative_error
+from modelc_cli import Modelc
 from reference import save
 
 CAMERA = (320, 200)
@@ -33,7 +34,7 @@ def plan_of(modelc, model, folder, *flags):
 
 def test_mixed_meets_its_tolerance_with_the_same_bits_on_any_threads(modelc, tiny, compiled, target):
     models = tiny("driving_supercombo")
-    artifact, inputs = compiled(models, *MIXED), models.inputs(6, CAMERA)
+    artifact, inputs = compiled(models, *MIXED, *ROUNDING_CPU), models.inputs(6, CAMERA)
     got = modelc.run(artifact, inputs, CAMERA, threads=1)
     assert_close(models, got, models.reference(inputs, CAMERA), 5e-3 if target == "cpu" else 1e-2)
     assert_same_bits(modelc.run(artifact, inputs, CAMERA, threads=3), got)
@@ -51,7 +52,7 @@ def test_on_a_gpu_mixed_is_fp16(modelc, target, tmp_path):
 
 @pytest.mark.cpu_only
 @needs_shorts
-@pytest.mark.parametrize("flags", [(), ("--cpu", "x86-64-v3", "--cc", "clang")], ids=["native", "clang"])
+@pytest.mark.parametrize("flags", [ROUNDING_CPU, ("--cpu", "x86-64-v3", "--cc", "clang")], ids=["native", "clang"])
 def test_a_channel_with_tiny_weights_takes_no_digits_from_the_others(modelc, tmp_path, flags):
     if "clang" in flags:
         installed("clang")
@@ -81,9 +82,9 @@ def test_a_product_that_cancels_on_real_inputs_stays_float32(modelc, tmp_path):
             modelc.run(tmp_path / "a.mdlc", drive)["y"], np.maximum(np.float64(drive["x"]) @ a, 0) @ b
         )
 
-    assert plan_of(modelc, model, tmp_path, *MIXED)[0].count("rounded shorts") == 2
+    assert plan_of(modelc, model, tmp_path, *MIXED, *ROUNDING_CPU)[0].count("rounded shorts") == 2
     assert error() > 5e-3
-    plan, said = plan_of(modelc, model, tmp_path, *MIXED, "--check-inputs", tmp_path / "drive.npz")
+    plan, said = plan_of(modelc, model, tmp_path, *MIXED, *ROUNDING_CPU, "--check-inputs", tmp_path / "drive.npz")
     assert (plan.count("rounded shorts"), "1 value kept in float32" in said) == (1, True)
     assert error() < 1e-3
 
@@ -113,6 +114,7 @@ def test_a_large_result_stays_float32_where_halves_fall_short(modelc, tmp_path):
 @pytest.mark.cpu_only
 @needs_shorts
 def test_planted_faults_are_caught_at_mixed(modelc, tmp_path):
+    modelc = Modelc(modelc.binary, [*modelc.compile_flags, *ROUNDING_CPU])
     bench = mutations.Bench(modelc, tmp_path, mutations.NETWORKS["outlier channels"], "cpu", "mixed")
     assert "accumulate_shorts(sum[" in bench.source or "MULTIPLY_SPLIT(" in bench.source
     outcomes = [bench.verdict(mutant)[0] for mutant in mutations.sample(bench.source, 3, random.Random(0))]

@@ -48,6 +48,8 @@ Isa arm(bool multiplies_halves) {
 Isa native_isa() {
   // Zen 4 has the adders too, but paired sums lengthened the driving model's step there by 9%.
   constexpr int kZen5 = 26;
+  // On the first of them, rounding to shorts lengthened steps by 3 to 11%.
+  constexpr int kZen1And2 = 23;
   const std::string architecture = host_architecture();
   const std::vector<std::string> present = host_cpu_features();
   if (architecture == "aarch64") return arm(std::ranges::count(present, kHalfFeature) > 0);
@@ -55,6 +57,7 @@ Isa native_isa() {
   for (int level = 4; level > 1; --level) {
     Isa isa = x86_level(level);
     isa.has_spare_adders = level == 4 && amd_family() >= kZen5;
+    isa.has_slow_shorts = amd_family() == kZen1And2;
     isa.multiplies_bytes = level == 4 && std::ranges::count(present, kByteFeature) > 0;
     isa.has_matrix_unit = isa.multiplies_bytes && std::ranges::count(present, kMatrixFeature) > 0;
     const auto is_present = [&](const std::string& name) { return std::count(present.begin(), present.end(), name); };

@@ -16,7 +16,8 @@ struct Isa {
   int64_t lanes = 4;                        // floats in a vector
   int64_t registers = 16;                   // vectors
   bool has_spare_adders = false;            // two additions can run beside two multiply-adds, in 16 lanes
-  bool multiplies_shorts = false;           // 16-bit integers, faster than floats
+  bool multiplies_shorts = false;           // 16-bit integers, two in a lane
+  bool has_slow_shorts = false;             // one unit does so, and two multiply floats
   bool multiplies_halves = false;           // and adds them as halves, twice as fast as floats
   bool multiplies_bytes = false;            // four in a lane at once, with VNNI
   bool has_matrix_unit = false;             // AMX, for bytes

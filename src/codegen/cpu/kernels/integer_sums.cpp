@@ -136,9 +136,10 @@ bool rounding_pays(const Site& site) {
 
 bool may_round(const Site& site) {
   const ir::Value weights = site.anchor().inputs[1];
-  return site.precision == Precision::Mixed && (site.isa.multiplies_shorts || site.isa.multiplies_halves) &&
-         site.anchor().type.dtype == DType::F32 && site.product().depth <= ShortSums::kMostDepth &&
-         !site.graph().float32_values.contains(weights) && looks_trained(site.graph(), weights);
+  const bool is_faster = (site.isa.multiplies_shorts && !site.isa.has_slow_shorts) || site.isa.multiplies_halves;
+  return site.precision == Precision::Mixed && is_faster && site.anchor().type.dtype == DType::F32 &&
+         site.product().depth <= ShortSums::kMostDepth && !site.graph().float32_values.contains(weights) &&
+         looks_trained(site.graph(), weights);
 }
 
 // The largest step of which a column's weights are multiples, up to 255 of them.
