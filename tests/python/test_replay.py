@@ -253,6 +253,24 @@ def test_a_decoder_serves_the_next_video_unless_it_failed(tmp_path, segment, mon
     assert new_decoder.call_count == 1 and not gpu_video._idle_decoders
 
 
+def test_reading_ahead_gives_every_frame_before_an_error_and_closes_its_source():
+    def source(ends):
+        try:
+            yield from (1, 2, 3, 4, 5)
+            raise modelc.Error("damaged")
+        finally:
+            ends.append(True)
+
+    seen, ends = [], []
+    with pytest.raises(modelc.Error, match="damaged"):
+        seen.extend(gpu_video.read_ahead(source(ends)))
+    assert seen == [1, 2, 3, 4, 5]
+    stopped = gpu_video.read_ahead(source(ends))
+    assert next(stopped) == 1
+    stopped.close()
+    assert len(ends) == 2
+
+
 @pytest.mark.skipif(not Path("/dev/nvidiactl").exists(), reason="needs an NVIDIA GPU")
 def test_gpu_decoding_gives_the_same_bits(replay, tmp_path, segment, built):
     artifact = built(PLAIN.write, streams=2, target="cuda")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .._arrays import Frame
 from .._errors import Error
-from . import cameras, layout, video
+from . import cameras, gpu_video, layout, video
 from .cameras import View
 from .job import Options
 from .timeline import FRAME_NS, Cue, Picture, Timeline, Use
@@ -87,9 +87,10 @@ class Footage:
         paths = list(self._videos.values())
         # A log counts a video's pictures, and the camera's own clock is the model's.
         resample = not self._timeline and layout.video_name(paths[0]) != layout.PREVIEW
-        streams: list[Iterator[Frame]] = [
-            stack.enter_context(closing(video.read_frames(path, resample, self._options.gpu_decode))) for path in paths
-        ]
+        readers = [video.read_frames(path, resample, self._options.gpu_decode) for path in paths]
+        if self._options.gpu_decode:
+            readers = list(map(gpu_video.read_ahead, readers))
+        streams: list[Iterator[Frame]] = [stack.enter_context(closing(reader)) for reader in readers]
         pairs = self._timeline.wide_positions() if self._timeline and len(streams) == 2 else None
         return _by_number(streams, paths) if pairs is None else self._by_index(streams[0], streams[1], pairs)
 

@@ -3,8 +3,10 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from typing import Any
 
 import av
@@ -16,6 +18,7 @@ from .._gpu_arrays import GpuMemory
 
 # On an H100 one process kept the decoding engines about 40% busy with 32 threads, and four kept them 90% busy.
 PROCESSES_FOR_A_GPU = 4
+_PICTURES_AHEAD = 2
 
 _idle_decoders: list[tuple[bytes, Any]] = []  # each with the parameter sets of its last video, oldest first
 _idle_lock = threading.Lock()
@@ -84,6 +87,15 @@ def decoder_for(stream: Any, options: dict[str, str]) -> Iterator[Any]:
     decoder.flush_buffers()
     with _idle_lock:
         _idle_decoders.append((parameter_sets, decoder))
+
+
+def read_ahead(frames: Generator[Frame, None, None]) -> Generator[Frame, None, None]:
+    """The same frames and errors, from a thread that keeps the decoding engines busy while a model steps."""
+    with closing(frames), ThreadPoolExecutor(1, "modelc-decoder") as thread:
+        coming = deque(thread.submit(next, frames, None) for _ in range(_PICTURES_AHEAD))
+        while frame := coming.popleft().result():
+            coming.append(thread.submit(next, frames, None))
+            yield frame
 
 
 def frame_of(picture: av.VideoFrame) -> Frame:
