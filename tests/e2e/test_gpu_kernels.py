@@ -1,5 +1,6 @@
 """Each kind of GPU kernel on ragged shapes, against ONNX Runtime. On the cpu target, the simulator runs them."""
 
+import itertools
 import os
 import re
 
@@ -68,6 +69,18 @@ def products(g):
         g.outputs.append(g.linear(g.node("Relu", g.linear(g.input(rows, terms), terms, columns)), columns, 24))
     g.outputs.append(g.node("MatMul", g.input(3, 1, 21, 40), g.input(3, 2, 40, 24)))
     g.outputs.append(g.node("MatMul", g.input(2, 3, 5, 19), g.weights(3, 19, 7)))
+
+
+def product_chains(g):
+    """On Hopper the fourth is shared by a cluster."""
+    for rows, widths in ((1, (520, 30, 32, 13)), (9, (40, 200, 7)), (2500, (24, 100, 64)), (70, (128, 384, 120))):
+        x = g.input(rows, widths[0])
+        for terms, columns in itertools.pairwise(widths):
+            x = g.node("Tanh", g.linear(x, terms, columns))
+        g.outputs.append(x)
+    first = g.node("Relu", g.conv(g.input(1, 8, 19, 23), 8, 24, 3, 2))
+    g.outputs.append(g.node("Add", first, g.conv(g.node("Relu", g.conv(first, 24, 40, 1)), 40, 24, 1)))
+    g.outputs.append(g.conv(g.node("Relu", g.conv(g.input(1, 8, 19, 23), 8, 20, 3)), 20, 12, 1))
 
 
 def deep_product(g):
@@ -145,6 +158,7 @@ def norms_before_large_products(g):
 
 CASES = (
     products,
+    product_chains,
     deep_product,
     large_products,
     norms_before_large_products,
@@ -189,6 +203,7 @@ def lacks_opencl_gpu(modelc):
 
 
 ON_HOPPER = {
+    product_chains: [r"left2", r"__cluster_dims__"],
     deep_product: [r"__cluster_dims__"],
     large_products: [r"WarpgroupTile<\d+>"],
     norms_before_large_products: [r"WarpgroupTile<\d+, \d>"],

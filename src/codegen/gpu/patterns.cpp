@@ -6,6 +6,7 @@
 
 #include "codegen/gpu/tilings/attention.h"
 #include "codegen/gpu/tilings/depthwise.h"
+#include "codegen/gpu/tilings/product_chain.h"
 #include "codegen/gpu/tilings/rows.h"
 #include "codegen/plan/weights.h"
 #include "graph/constants.h"
@@ -22,7 +23,10 @@ constexpr int64_t kMostChainedTapsAlongAxis = 7;
 class Matcher {
  public:
   explicit Matcher(const Setting& setting) : setting_(setting), graph_(setting.graph()) {
-    for (const Kernel& kernel : setting.fusion.kernels) kernels_[kernel.root] = &kernel;
+    for (const Kernel& kernel : setting.fusion.kernels) {
+      kernels_[kernel.root] = &kernel;
+      readers_.insert(kernel.reads.begin(), kernel.reads.end());
+    }
   }
 
   // The first rule that applies wins.
@@ -31,8 +35,8 @@ class Matcher {
     if (anchor_of(kernel).is<ir::Warp>()) return {{kernel}, WarpPattern{}};
     if (anchor_of(kernel).type.dtype != DType::F32) return {{kernel}, GenericPattern{}};
     constexpr std::array kRules{
-        &Matcher::depthwise_chain, &Matcher::norm_and_product, &Matcher::attention, &Matcher::depthwise,
-        &Matcher::product,         &Matcher::reduction,        &Matcher::rows};
+        &Matcher::depthwise_chain, &Matcher::norm_and_product, &Matcher::attention, &Matcher::product_chain,
+        &Matcher::depthwise,       &Matcher::product,          &Matcher::reduction, &Matcher::rows};
     for (const auto rule : kRules) {
       if (std::optional<Match> match = (this->*rule)(kernel)) return *std::move(match);
     }
@@ -85,6 +89,29 @@ class Matcher {
     return Match{{*scoring, *softmax, mixing}, pattern};
   }
 
+  // As long a chain as fits. It does not take a product that can fold a norm, or one whose root it also adds in later.
+  std::optional<Match> product_chain(const Kernel& last) const {
+    if (!can_join_products(last)) return std::nullopt;
+    std::optional<Match> longest;
+    Group group{last};
+    ProductChainPattern pattern{{setting_.product_of(last)}};
+    while (anchor_of(group.front()).is<ir::MatMul>()) {
+      const Kernel* const source = sole_source(group.front());
+      if (source == nullptr || !can_join_products(*source) || norm_and_product(*source) ||
+          setting_.product_of(*source).rows != pattern.products.front().rows ||
+          reads_of({group.begin() + 1, group.end()}).contains(source->root)) {
+        break;
+      }
+      group.insert(group.begin(), *source);
+      pattern.products.insert(pattern.products.begin(), setting_.product_of(*source));
+      pattern.is_tapped =
+          pattern.is_tapped || readers_.count(source->root) > 1 || setting_.fusion.places.contains(source->root);
+      if (!has_product_chain_tiling(setting_.machine, pattern)) break;
+      longest = {group, pattern};
+    }
+    return longest;
+  }
+
   std::optional<Match> depthwise(const Kernel& kernel) const {
     return is_depthwise(kernel) ? depthwise_if_it_fits({kernel}) : std::nullopt;
   }
@@ -125,6 +152,12 @@ class Matcher {
   bool keeps_shape(const Kernel& source, const Kernel& reader) const {
     return anchor_of(source).type == graph_[source.root].type &&
            graph_[source.root].type == graph_[anchor_of(reader).inputs[0]].type;
+  }
+
+  bool can_join_products(const Kernel& kernel) const {
+    if (!is_product(anchor_of(kernel)) || anchor_of(kernel).type.dtype != DType::F32) return false;
+    const ProductPattern pattern = product_pattern(kernel);
+    return pattern.has_weights && pattern.left == DType::F16 && pattern.product.batches == 1;
   }
 
   bool is_depthwise(const Kernel& kernel) const {
@@ -183,6 +216,7 @@ class Matcher {
   const Setting& setting_;
   const ir::Graph& graph_;
   std::map<ir::Value, const Kernel*> kernels_;  // by root
+  std::multiset<ir::Value> readers_;            // each value, once for each kernel that reads it
 };
 
 }  // namespace

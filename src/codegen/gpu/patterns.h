@@ -22,6 +22,12 @@ struct ProductPattern {
   std::optional<FoldedNorm> norm{};
 };
 
+// Two or more products of halves with weights, of which each takes the rows that the one before it gives.
+struct ProductChainPattern {
+  std::vector<Product> products;
+  bool is_tapped = false;  // another kernel reads one of the results in between, which is then computed twice
+};
+
 // One convolution with constant weights in which each output channel reads one input channel, or a chain of them.
 struct DepthwisePattern {};
 
@@ -42,8 +48,8 @@ struct WarpPattern {};
 // Any kernel, with a thread for each item of the generic tier.
 struct GenericPattern {};
 
-using Pattern = std::variant<ElementwisePattern, ProductPattern, DepthwisePattern, AttentionPattern, RowsPattern,
-                             ReductionPattern, WarpPattern, GenericPattern>;
+using Pattern = std::variant<ElementwisePattern, ProductPattern, ProductChainPattern, DepthwisePattern,
+                             AttentionPattern, RowsPattern, ReductionPattern, WarpPattern, GenericPattern>;
 
 struct Match {
   Group group;

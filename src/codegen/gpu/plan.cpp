@@ -52,6 +52,7 @@ Arithmetic arithmetic_of(const Pattern& pattern) {
   if (const auto* product = std::get_if<ProductPattern>(&pattern)) {
     return {.rounds_operands = product->left == DType::F16, .folds_norm = product->norm.has_value()};
   }
+  if (std::holds_alternative<ProductChainPattern>(pattern)) return {.rounds_operands = true};
   const auto* attention = std::get_if<AttentionPattern>(&pattern);
   return {.rounds_operands = attention != nullptr && attention->operands == DType::F16};
 }

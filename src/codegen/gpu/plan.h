@@ -7,14 +7,14 @@
 #include "codegen/gpu/tilings/attention.h"
 #include "codegen/gpu/tilings/depthwise.h"
 #include "codegen/gpu/tilings/elementwise.h"
-#include "codegen/gpu/tilings/product.h"
+#include "codegen/gpu/tilings/product_chain.h"
 #include "codegen/gpu/tilings/rows.h"
 
 namespace modelc::codegen::gpu {
 
 // One for each Pattern. Each has that pattern's kName, its footprint(), and its text() for dumps.
-using Tiling = std::variant<ElementwiseTiling, ProductTiling, DepthwiseTiling, AttentionTiling, RowsTiling,
-                            ReductionTiling, WarpTiling, GenericTiling>;
+using Tiling = std::variant<ElementwiseTiling, ProductTiling, ProductChainTiling, DepthwiseTiling, AttentionTiling,
+                            RowsTiling, ReductionTiling, WarpTiling, GenericTiling>;
 
 // What it reads is reads_of(group), and it writes the root of the group's last kernel.
 struct KernelPlan {

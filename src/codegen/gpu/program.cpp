@@ -8,6 +8,7 @@
 #include "codegen/gpu/kernels/depthwise.h"
 #include "codegen/gpu/kernels/elementwise.h"
 #include "codegen/gpu/kernels/product.h"
+#include "codegen/gpu/kernels/product_chain.h"
 #include "codegen/gpu/kernels/rows.h"
 #include "codegen/plan/describe.h"
 #include "codegen/print/scalar_functions.h"
@@ -82,7 +83,9 @@ class LaunchPrinter {
     size_t arguments = 0;
     for (const KernelPlan& plan : level) {
       Call call = print_call(plan);
-      if (!calls.empty() && arguments + call.parameters.size() > plan_.machine.most_arguments) {
+      // All blocks of a launch have one size of cluster.
+      if (!calls.empty() && (arguments + call.parameters.size() > plan_.machine.most_arguments ||
+                             plan.footprint.cluster != calls.front().plan->footprint.cluster)) {
         print_launch(std::exchange(calls, {}));
         arguments = 0;
       }

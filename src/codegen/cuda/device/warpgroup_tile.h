@@ -10,7 +10,8 @@ INLINE u64 descriptor(const f16* first) {
 }
 #endif
 
-// Four warps have 64 rows, 16 each. start() adds a chunk's terms in the background, until finish(). With `Sharers`
+// Four warps have 64 rows, 16 each. start() adds a chunk's terms in the background. finish() awaits all but the
+// latest `Unfinished` chunks, and wait() all of them. With `Sharers`
 // above 0, the last of that many warpgroups which have the same rows also finds their Moments, as a HalfTile does.
 template <int Columns, int Sharers = 0>
 struct WarpgroupTile : Sums<16, Columns> {
@@ -48,7 +49,7 @@ struct WarpgroupTile : Sums<16, Columns> {
 #endif
   }
 
-  template <int Terms, int LeftLines>
+  template <int Terms, int LeftLines, int Unfinished>
   INLINE void finish(const f16* left) {
     if (finds_moments()) {
       UNROLL for (int k = 0; k < Terms; k += 16) {
@@ -58,7 +59,14 @@ struct WarpgroupTile : Sums<16, Columns> {
       }
     }
 #ifdef HAS_WGMMA
-    wait_for_wgmmas();
+    wait_for_wgmmas<Unfinished>();
+    pin_sums();
+#endif
+  }
+
+  INLINE void wait() {
+#ifdef HAS_WGMMA
+    wait_for_wgmmas<0>();
     pin_sums();
 #endif
   }

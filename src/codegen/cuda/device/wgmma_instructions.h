@@ -6,7 +6,10 @@
 
 INLINE void begin_wgmmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 INLINE void end_wgmmas() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-INLINE void wait_for_wgmmas() { asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
+template <int Pending>
+INLINE void wait_for_wgmmas() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
 
 // Keeps the compiler from moving a use of the value across this point.
 INLINE void pin(f32& value) { asm volatile("" : "+f"(value)::"memory"); }

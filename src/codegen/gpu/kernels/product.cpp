@@ -18,12 +18,6 @@ const auto $loader = [&]($parameters) {
 };
 )";
 
-constexpr std::string_view kCopyWeights = R"(
-UNROLL for (idx pass = 0; pass < $passes; ++pass) {
-  if ($in_tile) start_copy<16>(to + $to, $weights + ($from), true);
-}
-)";
-
 constexpr std::string_view kPreloadWeights = R"(
 #pragma unroll 1
 for (idx chunk = 0; chunk < $preloaded; ++chunk) load_right(chunk);
@@ -49,6 +43,7 @@ for (idx chunk = 0; chunk < $chunks; ++chunk) {
   end_copy_group();
   $finish_chunk
 }
+$finish_last_chunk
 )";
 
 // Through registers, `load_left` and `load_right` only empty what `fetch_left` and `fetch_right` have filled.
@@ -102,15 +97,6 @@ constexpr std::string_view kWaveSteps = R"(
 for (idx term = 0; term < $terms; term += $step) tile.step<$left_pitch, $right_pitch>(lefts + ($left) + term, rights + ($right) + term);
 )";
 
-// No block may end while another reads its sums.
-constexpr std::string_view kFinishInCluster = R"(
-arrive_in_cluster();
-wait_for_cluster();
-$finish
-arrive_in_cluster_unordered();
-wait_for_cluster();
-)";
-
 class ProductPrinter {
  public:
   ProductPrinter(const Context& context, const ProductPattern& pattern, const ProductTiling& tiling)
@@ -141,8 +127,7 @@ class ProductPrinter {
     const std::string finish = print_product_finish(context_, tiling_, place_, norm_);
     const std::string fetch =
         std::string(left.copy ? "fetch_left(chunk, slot);\n" : "") + (right.copy ? "fetch_right(chunk, slot);" : "");
-    code.body += multiply(fetch) +
-                 (tiling_.splits > 1 ? fill(kFinishInCluster, {{"finish", finish}}) : "__syncthreads();\n" + finish);
+    code.body += multiply(fetch) + print_finish_after_barrier(tiling_, finish);
     return code;
   }
 
@@ -185,33 +170,14 @@ class ProductPrinter {
   }
 
   TileLoad load_weights() const {
-    const Pointer weights = packed_weights(context_, tiling_, norm_);
     const Shape& shape = scope_.operand_shape(1);
     Bounds unused;
     const Index matrix = product_.is_conv ? place_.batch
                                           : flatten(right_operand(scope_, place_.batch).locate(0, 0, unused), shape) /
                                                 (product_.depth * product_.columns);
-    const int64_t elements = tiling_.columns * tiling_.right.terms;
-    const Index first =
-        (((matrix * tiling_.grid()[1] + tile_[1]) * tiling_.splits + place_.split) * tiling_.chunks + chunk_) *
-        elements;
-
-    const int64_t width = 16 / size_of(weights.dtype);
-    const int64_t passes = ceil_div(elements / width, kThreads);
-    const auto offset_of = [&](const Index& vector) {
-      const Coordinates at = unflatten(vector, {tiling_.columns, tiling_.right.terms / width});
-      return offset_in(tiling_.right, at[0], at[1] * width);
-    };
-    const Index item = Index::variable("pass", passes) * kThreads + thread_index();
-    Bounds in_tile;
-    const Index inside = in_tile.clamp(item, elements / width);
-    return {fill(kCopyWeights, {{"passes", passes},
-                                {"in_tile", in_tile.condition()},
-                                {"to", offset_of(item)},
-                                {"weights", weights.name},
-                                {"from", first + item * width}}),
-            TileCopy{passes, 16, "to + " + offset_of(inside),
-                     fmt::format("{} + ({})", weights.name, (first + inside * width).text()), "true"}};
+    const Index chunk =
+        ((matrix * tiling_.grid()[1] + tile_[1]) * tiling_.splits + place_.split) * tiling_.chunks + chunk_;
+    return print_weights_load(context_, tiling_, norm_, chunk);
   }
 
   struct TileText {
@@ -249,7 +215,8 @@ class ProductPrinter {
     return {fmt::format("WarpgroupTile<{}{}>", tiling_.columns / tiling_.waves_across, sharers()),
             fmt::format("tile.start<{}, {}, {}>(lefts + ({}), rights + ({}));", tiling_.left.terms, tiling_.rows,
                         tiling_.columns, rows, first(tiling_.right, column)),
-            fmt::format("tile.finish<{}, {}>(lefts + ({}));", tiling_.left.terms, tiling_.rows, rows)};
+            fmt::format("tile.finish<{}, {}, {}>(lefts + ({}));", tiling_.left.terms, tiling_.rows,
+                        tiling_.unfinished_chunks(), rows)};
   }
 
   // Neighbouring waves share their rows, unless they form a group.
@@ -269,6 +236,7 @@ class ProductPrinter {
                  {"chunks", tiling_.chunks},
                  {"for_wave_groups", tiling_.uses_wave_groups ? "true" : "false"},
                  {"start_chunk", tile.start_chunk},
+                 {"finish_last_chunk", tiling_.uses_wave_groups ? "tile.wait();" : ""},
                  {"finish_chunk", tile.finish_chunk}}) +
            fill(kWritePartials,
                 {{"partial_pitch", tiling_.partial_pitch()},

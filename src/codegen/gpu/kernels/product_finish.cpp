@@ -22,10 +22,21 @@ $loads
 sums = normalize<$length>(sums, add_partials<2, $arrangement>(partials + ($offset)), $epsilon, $gain[0], $totals, $offsets);
 )";
 
-}  // namespace
+// No block may end while another reads its sums.
+constexpr std::string_view kFinishInCluster = R"(
+arrive_in_cluster();
+wait_for_cluster();
+$finish
+arrive_in_cluster_unordered();
+wait_for_cluster();
+)";
 
-std::string print_product_finish(const Context& context, const ProductTiling& tiling, const TilePlace& place,
-                                 const std::optional<FoldedNorm>& norm) {
+// Given the results' position in the anchor, and the line and the column of the first of them in the block's tile.
+using PrintWrite =
+    std::function<std::string(VecPrinter&, const Index& position, const Index& line, const Index& column)>;
+
+std::string print_finish(const Context& context, const ProductTiling& tiling, const TilePlace& place,
+                         const std::optional<FoldedNorm>& norm, const PrintWrite& print_write) {
   const Product& product = tiling.product;
   const int64_t width = tiling.finishing_width();
   const Shape vectors{tiling.left.lines / tiling.splits, tiling.columns / width};
@@ -57,14 +68,38 @@ std::string print_product_finish(const Context& context, const ProductTiling& ti
                                     {"offsets", offsets}});
     }
     VecPrinter printer(context, context.group.back(), width, "sums");
-    text += fill(kFinishPass, {{"condition", bounds.condition()},
-                               {"width", width},
-                               {"arrangement", arrangement},
-                               {"offset", line * tiling.partial_pitch() + item[1] * width},
-                               {"normalize", normalize},
-                               {"write", printer.write(product.position(place.batch, row, column))}});
+    text += fill(kFinishPass,
+                 {{"condition", bounds.condition()},
+                  {"width", width},
+                  {"arrangement", arrangement},
+                  {"offset", line * tiling.partial_pitch() + item[1] * width},
+                  {"normalize", normalize},
+                  {"write", print_write(printer, product.position(place.batch, row, column), line, item[1] * width)}});
   }
   return text;
+}
+
+}  // namespace
+
+std::string print_product_finish(const Context& context, const ProductTiling& tiling, const TilePlace& place,
+                                 const std::optional<FoldedNorm>& norm) {
+  return print_finish(
+      context, tiling, place, norm,
+      [](VecPrinter& printer, const Index& position, const Index&, const Index&) { return printer.write(position); });
+}
+
+std::string print_finish_in_tile(const Context& context, const ProductTiling& tiling, const TilePlace& place,
+                                 const std::string& to, const SharedTile& tile) {
+  const auto print_write = [&](VecPrinter& printer, const Index& position, const Index& line, const Index& column) {
+    const KernelScope scope = context.last();
+    const std::string vector = printer.element(scope.kernel.root, unflatten(position, scope.root().type.shape));
+    return fmt::format("{}store({} + {}, {});\n", printer.statements(), to, offset_in(tile, line, column), vector);
+  };
+  return print_finish(context, tiling, place, std::nullopt, print_write);
+}
+
+std::string print_finish_after_barrier(const ProductTiling& tiling, const std::string& finish) {
+  return tiling.splits > 1 ? fill(kFinishInCluster, {{"finish", finish}}) : "__syncthreads();\n" + finish;
 }
 
 }  // namespace modelc::codegen::gpu

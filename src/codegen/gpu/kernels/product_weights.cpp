@@ -4,10 +4,17 @@
 
 #include "base/error.h"
 #include "base/half.h"
+#include "codegen/print/text.h"
 #include "graph/constants.h"
 
 namespace modelc::codegen::gpu {
 namespace {
+
+constexpr std::string_view kCopyWeights = R"(
+UNROLL for (idx pass = 0; pass < $passes; ++pass) {
+  if ($in_tile) start_copy<16>(to + $to, $weights + ($from), true);
+}
+)";
 
 std::vector<float> per_term(const ir::Graph& graph, const std::optional<ir::Value>& constant, int64_t terms,
                             float otherwise) {
@@ -57,8 +64,6 @@ void pack_chunks(const Tensor& weights, const ProductTiling& tiling, T* out, con
   }
 }
 
-}  // namespace
-
 Pointer packed_weights(const Context& context, const ProductTiling& tiling, const std::optional<FoldedNorm>& norm) {
   const ir::Value value = context.last().anchor().inputs[1];
   const Product& product = tiling.product;
@@ -79,6 +84,31 @@ Pointer packed_weights(const Context& context, const ProductTiling& tiling, cons
                                          tiling.right.terms, depth, norm_identity(norm));
   return context.signature.packed(value, layout, tiling.right.dtype,
                                   matrices * round_up(product.columns, tiling.columns) * depth, pack);
+}
+
+}  // namespace
+
+TileLoad print_weights_load(const Context& context, const ProductTiling& tiling, const std::optional<FoldedNorm>& norm,
+                            const Index& chunk) {
+  const Pointer weights = packed_weights(context, tiling, norm);
+  const int64_t elements = tiling.columns * tiling.right.terms;
+  const Index first = chunk * elements;
+  const int64_t width = 16 / size_of(weights.dtype);
+  const int64_t passes = ceil_div(elements / width, kThreads);
+  const auto offset_of = [&](const Index& vector) {
+    const Coordinates at = unflatten(vector, {tiling.columns, tiling.right.terms / width});
+    return offset_in(tiling.right, at[0], at[1] * width);
+  };
+  const Index item = Index::variable("pass", passes) * kThreads + thread_index();
+  Bounds in_tile;
+  const Index inside = in_tile.clamp(item, elements / width);
+  return {fill(kCopyWeights, {{"passes", passes},
+                              {"in_tile", in_tile.condition()},
+                              {"to", offset_of(item)},
+                              {"weights", weights.name},
+                              {"from", first + item * width}}),
+          TileCopy{passes, 16, "to + " + offset_of(inside),
+                   fmt::format("{} + ({})", weights.name, (first + inside * width).text()), "true"}};
 }
 
 Pointer packed_norm_sums(const Context& context, const FoldedNorm& norm) {

@@ -9,10 +9,6 @@
 namespace modelc::codegen::gpu {
 namespace {
 
-// More of either would not fit in a thread's registers, and float32 operands take twice as many.
-constexpr int64_t kMostSumsInThread = 64;
-constexpr int64_t kMostFinishingPasses = 8;
-
 // Tuning files hold these names.
 std::string candidate_name(const ProductTiling& tiling) {
   return fmt::format("{}x{} warps {}x{} splits {}{}{}", tiling.rows, tiling.columns, tiling.waves_down,
@@ -127,11 +123,8 @@ class TilingSearch {
   }
 
   bool is_possible(const ProductTiling& tiling) const {
-    const int64_t sums = tiling.rows * tiling.columns * tiling.slices / kThreads;
-    const int64_t finished = tiling.left.lines / tiling.splits * tiling.columns / tiling.finishing_width();
     const int64_t ahead = machine_.copies_through_registers ? tiling.stages : tiling.preloaded();
-    return sums <= (pattern_.left == DType::F16 ? kMostSumsInThread : kMostSumsInThread / 2) &&
-           finished <= kMostFinishingPasses * kThreads && ahead >= std::min<int64_t>(tiling.chunks, 2) &&
+    return tiling.fits_in_registers() && ahead >= std::min<int64_t>(tiling.chunks, 2) &&
            tiling.footprint().shared_bytes <= room(tiling);
   }
 
@@ -147,6 +140,14 @@ class TilingSearch {
 int64_t ProductTiling::finishing_width() const {
   const int64_t each = ceil_div(left.lines / splits * columns, kThreads);
   return widest_vector(product.columns, std::min<int64_t>(8, power_of_two_from(each)));
+}
+
+bool ProductTiling::fits_in_registers() const {
+  constexpr int64_t kMostSumsInThread = 64;  // beside halves; float32 operands take twice as many registers
+  constexpr int64_t kMostFinishingPasses = 8;
+  const int64_t sums = rows * columns * slices / kThreads;
+  return sums <= (left.dtype == DType::F16 ? kMostSumsInThread : kMostSumsInThread / 2) &&
+         left.lines / splits * columns / finishing_width() <= kMostFinishingPasses * kThreads;
 }
 
 Shape ProductTiling::grid() const {

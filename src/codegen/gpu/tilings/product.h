@@ -25,7 +25,11 @@ struct ProductTiling {
   bool uses_wave_groups = false;
 
   bool is_sole() const { return sole_bytes > 0; }
-  int64_t preloaded() const { return chunks <= stages ? chunks : stages - 1; }
+  // With stages to spare, wave groups start on a chunk before they have finished the one before it.
+  int64_t unfinished_chunks() const {
+    return uses_wave_groups && (chunks <= stages || stages >= 5) ? 1 : 0;
+  }
+  int64_t preloaded() const { return chunks <= stages ? chunks : stages - 1 - unfinished_chunks(); }
 
   // Each slice leaves its sums in shared memory, over the operands.
   int64_t partial_pitch() const { return columns + 8; }
@@ -33,6 +37,8 @@ struct ProductTiling {
 
   // The elements of a tile's row that one thread finishes at a time.
   int64_t finishing_width() const;
+
+  bool fits_in_registers() const;
 
   // Batches, tiles of columns, tiles of rows, and splits.
   Shape grid() const;

@@ -19,13 +19,14 @@ void read_line(u64 descriptor, u32 line, Put put) {
   }
 }
 
-inline void finish_wgmmas(void* const* operands) {
+template <u32 Pending>
+void finish_wgmmas(void* const* operands) {
   Thread* const* lanes = (Thread* const*)operands;
   Product product;
-  while (const auto* wgmma = take_due(lanes[0]->products, 0)) {
+  while (const auto* wgmma = take_due(lanes[0]->products, Pending)) {
     f32* sums[kLanes] = {(f32*)wgmma->to};
     for (u32 lane = 1; lane < kLanes; ++lane) {
-      const auto* own = take_due(lanes[lane]->products, 0);
+      const auto* own = take_due(lanes[lane]->products, Pending);
       if (!own || own->from[0] != wgmma->from[0] || own->from[1] != wgmma->from[1])
         fault("a warp's lanes started different wgmmas");
       sums[lane] = (f32*)own->to;
@@ -58,7 +59,8 @@ void wgmma(f32 (&c)[Across][4], u64 left, u64 right) {
   simulator::start(self.products, c, left, right, 8 * Across);
 }
 
-inline void wait_for_wgmmas() {
-  simulator::in_wave(simulator::finish_wgmmas, simulator::running);
+template <int Pending>
+void wait_for_wgmmas() {
+  simulator::in_wave(simulator::finish_wgmmas<Pending>, simulator::running);
   simulator::running->products.is_fenced = false;
 }
