@@ -18,7 +18,7 @@ struct Architecture {
 };
 
 // The numbers of columns that a warpgroup's tile may have.
-inline constexpr std::array kWarpgroupColumns{32, 48, 64, 96, 128};
+inline constexpr std::array kWarpgroupColumns{32, 48, 64, 96, 128, 192, 256};
 
 // An Error says why there is no such target.
 Architecture architecture_named(const std::string& name);

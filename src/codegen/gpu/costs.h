@@ -54,6 +54,7 @@ struct ProductCosts {
   int64_t sole_stages_with_moments = 3;  // a folded norm makes each chunk's end dearer to a wave group
   int64_t least_terms_in_split = 128;
   int64_t most_folded_rows = 64;  // with more, summing the rows in every block costs more than a norm's own launch
+  int64_t most_folded_multiplications = int64_t{1} << 30;  // the same for wave groups
 };
 
 struct DepthwiseCosts {

@@ -54,7 +54,7 @@ class Matcher {
   }
 
   // The norm's input must be stored as halves already, since the product reads it as such. Wave groups go on
-  // multiplying while the rows are summed, so for them many rows are no burden.
+  // multiplying while the rows are summed, so they can take on more.
   std::optional<Match> norm_and_product(const Kernel& kernel) const {
     const Kernel* const source = sole_source(kernel);
     const Machine& machine = setting_.machine;
@@ -63,8 +63,10 @@ class Matcher {
     if (!norm || !is_temporary_of_halves(norm->input)) return std::nullopt;
     ProductPattern pattern = product_pattern(kernel);
     const Product& sizes = pattern.product;
+    const ProductCosts& costs = machine.costs.product;
     const bool pays =
-        sizes.rows <= machine.costs.product.most_folded_rows || (machine.has_wave_groups() && setting_.is_large(sizes));
+        sizes.rows <= costs.most_folded_rows || (machine.has_wave_groups() && setting_.is_large(sizes) &&
+                                                 sizes.multiplications() <= costs.most_folded_multiplications);
     if (!pays || pattern.left != DType::F16 || !pattern.has_weights || sizes.batches > 1 ||
         sizes.depth != anchor_of(*source).type.shape.back()) {
       return std::nullopt;

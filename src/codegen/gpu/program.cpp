@@ -35,10 +35,10 @@ INLINE void $name($parameters) {
 }
 )";
 
-// Two blocks fit on a multiprocessor, so that the next kernel can wait beside this one.
+// As a rule two blocks fit on a multiprocessor, so that the next kernel can wait beside this one.
 constexpr std::string_view kEntryFunction = R"(
 
-extern "C" __global__ void __launch_bounds__($threads, 2) $cluster
+extern "C" __global__ void __launch_bounds__($threads, $resident_blocks) $cluster
 $name($parameters) {
   const idx block = blockIdx.x;
   $body
@@ -151,6 +151,7 @@ class LaunchPrinter {
       entry.callees.insert(first->function);
       const auto* product = std::get_if<ProductTiling>(&plan.tiling);
       entry.uses_wave_groups = entry.uses_wave_groups || (product != nullptr && product->uses_wave_groups);
+      if (product != nullptr && product->is_wide()) entry.resident_blocks = 1;
     }
     MODELC_ASSERT(blocks <= std::numeric_limits<int32_t>::max());
     launch.tasks = static_cast<int32_t>(blocks);
@@ -167,6 +168,7 @@ class LaunchPrinter {
     entry.name = name;
     entry.definition = fill(
         kEntryFunction, {{"threads", kThreads},
+                         {"resident_blocks", entry.resident_blocks},
                          {"cluster", entry.cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1)", entry.cluster) : ""},
                          {"name", name},
                          {"parameters", parameters + "u64* stamp"},

@@ -36,6 +36,7 @@ class TilingSearch {
         }
       }
     }
+    add_wide(tilings);
     std::ranges::stable_sort(tilings, {}, [this](const ProductTiling& tiling) { return cycles(tiling); });
     return tilings;
   }
@@ -60,6 +61,18 @@ class TilingSearch {
     add();
     tiling.sole_bytes = machine_.sole_shared_bytes.least;
     if (tiling.is_sole() && site_.may_be_sole && product_.rows >= kTileRows) add();
+  }
+
+  // They load a quarter less for each product, but need so many rows that every multiprocessor has one.
+  void add_wide(std::vector<ProductTiling>& tilings) const {
+    if (!site_.may_be_sole) return;
+    for (const int64_t columns : machine_.wave_groups.columns) {
+      const std::optional<ProductTiling> tiling = in_wave_groups({.product = product_,
+                                                                  .rows = 2 * WaveGroups::kRows,
+                                                                  .columns = columns,
+                                                                  .sole_bytes = machine_.sole_shared_bytes.least});
+      if (tiling && tiling->is_wide() && columns <= product_.columns) tilings.push_back(*tiling);
+    }
   }
 
   // A block's two wave groups lie one above the other, or side by side.
@@ -146,8 +159,9 @@ bool ProductTiling::fits_in_registers() const {
   constexpr int64_t kMostSumsInThread = 64;  // beside halves; float32 operands take twice as many registers
   constexpr int64_t kMostFinishingPasses = 8;
   const int64_t sums = rows * columns * slices / kThreads;
-  return sums <= (left.dtype == DType::F16 ? kMostSumsInThread : kMostSumsInThread / 2) &&
-         left.lines / splits * columns / finishing_width() <= kMostFinishingPasses * kThreads;
+  const int64_t shares = is_wide() ? 2 : 1;
+  return sums <= shares * (left.dtype == DType::F16 ? kMostSumsInThread : kMostSumsInThread / 2) &&
+         left.lines / splits * columns / finishing_width() <= shares * kMostFinishingPasses * kThreads;
 }
 
 Shape ProductTiling::grid() const {

@@ -9,6 +9,7 @@ namespace modelc::codegen::gpu {
 // pass through shared memory, and then among slices of a block's waves.
 struct ProductTiling {
   static constexpr const char* kName = "product";
+  static constexpr int64_t kMostPairedColumns = 128;
 
   Product product;
   int64_t rows = 0;  // of a block
@@ -25,9 +26,11 @@ struct ProductTiling {
   bool uses_wave_groups = false;
 
   bool is_sole() const { return sole_bytes > 0; }
+  // Its sums need the registers of two blocks.
+  bool is_wide() const { return uses_wave_groups && columns > kMostPairedColumns; }
   // With stages to spare, wave groups start on a chunk before they have finished the one before it.
   int64_t unfinished_chunks() const {
-    return uses_wave_groups && (chunks <= stages || stages >= 5) ? 1 : 0;
+    return uses_wave_groups && (chunks <= stages || stages >= (is_wide() ? 4 : 5)) ? 1 : 0;
   }
   int64_t preloaded() const { return chunks <= stages ? chunks : stages - 1 - unfinished_chunks(); }
 
