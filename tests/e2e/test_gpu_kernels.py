@@ -149,6 +149,12 @@ def large_products(g):
     g.outputs.append(g.linear(g.node("Relu", g.linear(g.input(rows, terms), terms, 4096)), 4096, 264))
 
 
+def wide_products(g):
+    """So many rows that Hopper gives a block more than 128 columns."""
+    for terms, columns in ((330, 1480), (330, 1990))[: 1 if g.is_slow else 2]:
+        g.outputs.append(g.node("Relu", g.linear(g.node("Relu", g.linear(g.input(1930, 8), 8, terms)), terms, columns)))
+
+
 def norms_before_large_products(g):
     """On Hopper they are folded into wgmma tiles."""
     for rows, terms, columns in ((130, 1000, 520 if g.is_slow else 4096), (300, 520, 456)):
@@ -161,6 +167,7 @@ CASES = (
     product_chains,
     deep_product,
     large_products,
+    wide_products,
     norms_before_large_products,
     convolutions,
     depthwise,
@@ -206,6 +213,7 @@ ON_HOPPER = {
     product_chains: [r"left2", r"__cluster_dims__"],
     deep_product: [r"__cluster_dims__"],
     large_products: [r"WarpgroupTile<\d+>"],
+    wide_products: [r"WarpgroupTile<(192|256)>"],
     norms_before_large_products: [r"WarpgroupTile<\d+, \d>"],
     attention: [r"tile.step<\d+, \d+, true>"],
 }
@@ -218,7 +226,7 @@ def test_matches_onnx_runtime(modelc, target, tmp_path, monkeypatch, case, preci
         # Compiled without a driver, the kernels keep to an Adreno's limits and run only once. For that one run, most
         # take far longer to optimise than to run.
         no_driver = os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "OCL_ICD_FILENAMES": ""}
-        if case not in (deep_product, large_products, norms_before_large_products):
+        if case not in (deep_product, large_products, wide_products, norms_before_large_products):
             monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
         assert_matches_onnx_runtime(modelc, tmp_path, build(case, is_slow=True), precision, env=no_driver)
     elif target != "cpu":
