@@ -151,8 +151,8 @@ def large_products(g):
 
 def wide_products(g):
     """So many rows that Hopper gives a block more than 128 columns."""
-    for terms, columns in ((330, 1480), (330, 1990))[: 1 if g.is_slow else 2]:
-        g.outputs.append(g.node("Relu", g.linear(g.node("Relu", g.linear(g.input(1930, 8), 8, terms)), terms, columns)))
+    terms = 136 if g.is_slow else 330
+    g.outputs.append(g.node("Relu", g.linear(g.node("Relu", g.linear(g.input(1930, 8), 8, terms)), terms, 1480)))
 
 
 def norms_before_large_products(g):

@@ -99,6 +99,26 @@ TEST_F(GpuPlan, ANormOfManyRowsFoldsOnlyIntoWgmma) {
   EXPECT_THAT(patterns(y, sm(89)), ElementsAre("product", "rows", "product"));
 }
 
+TEST_F(GpuPlan, AProductOfManyStreamsHasAWideTileAndLeavesItsNormApart) {
+  const ir::Value y = linear(norm(linear(input({2048, 8}), 1024)), 4096);
+  EXPECT_THAT(patterns(y, sm(90)), ElementsAre("product", "rows", "product"));
+  EXPECT_TRUE(product(y, sm(90)).is_wide());
+  EXPECT_FALSE(product(linear(input({128, 1024}), 4096), sm(90)).is_wide());
+  CompiledStage compiled;
+  const Program program = generate_stage(ending_in(y), sm(90), Precision::Fp16, tuning, compiled);
+  EXPECT_EQ(program.entries.back().resident_blocks, 1);
+  EXPECT_EQ(program.entries.front().resident_blocks, 2);
+}
+
+TEST_F(GpuPlan, ProductsOfHalvesFormAChainWhileTheirWeightsFitInABlock) {
+  const auto two_layers = [&](int64_t width) {
+    return linear(linear(b.softmax(input({512, width})), 2 * width), width);
+  };
+  EXPECT_THAT(patterns(two_layers(64), sm(87)), ElementsAre("rows", "product chain"));
+  EXPECT_THAT(patterns(two_layers(64), sm(87), Precision::Fp32), ElementsAre("rows", "product", "product"));
+  EXPECT_THAT(patterns(two_layers(512), sm(87)), ElementsAre("rows", "product", "product"));
+}
+
 TEST_F(GpuPlan, OnlyACheapDepthwiseConvolutionJoinsTheNext) {
   const ir::Value image = input({1, 16, 16, 32});
   EXPECT_EQ(last(conv(conv(image, 3, 32), 7, 32), sm(87)).group.size(), 2U);
