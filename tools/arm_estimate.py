@@ -45,7 +45,7 @@ def build_driver(artifact: Path, folder: Path) -> Path:
         calls.append(CALL.format(pointers=", ".join(pointers), **launch))
     source = DRIVER.format(memories=len(memories), calls="\n  ".join(calls))
     build = ["aarch64-linux-gnu-gcc", "-xc", "-", "-xnone", folder / "kernels.so", "-lm", "-o", folder / "driver"]
-    subprocess.run(build, input=source, text=True, check=True)
+    subprocess.run(list(map(str, build)), input=source, text=True, check=True)
     return folder / "driver"
 
 
@@ -55,7 +55,7 @@ def count_blocks(driver: Path) -> Counter[tuple[str, ...]]:
     blocks: dict[str, list[str]] = {}  # by the address of qemu's translation
     runs: Counter[str] = Counter()
     words: list[str] = []
-    with subprocess.Popen(qemu, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(list(map(str, qemu)), stderr=subprocess.PIPE, text=True) as process:
         for line in process.stderr or ():
             if line.startswith("Trace"):
                 runs[address := line.split(None, 3)[2]] += 1

@@ -72,15 +72,13 @@ def products(g):
 
 
 def product_chains(g):
-    """On Hopper the fourth is shared by a cluster."""
-    for rows, widths in ((1, (520, 30, 32, 13)), (9, (40, 200, 7)), (2500, (24, 100, 64)), (70, (128, 384, 120))):
+    for rows, widths in ((1, (520, 30, 32, 13)), (9, (40, 200, 7)), (2500, (24, 100, 64))):
         x = g.input(rows, widths[0])
         for terms, columns in itertools.pairwise(widths):
             x = g.node("Tanh", g.linear(x, terms, columns))
         g.outputs.append(x)
     first = g.node("Relu", g.conv(g.input(1, 8, 19, 23), 8, 24, 3, 2))
     g.outputs.append(g.node("Add", first, g.conv(g.node("Relu", g.conv(first, 24, 40, 1)), 40, 24, 1)))
-    g.outputs.append(g.conv(g.node("Relu", g.conv(g.input(1, 8, 19, 23), 8, 20, 3)), 20, 12, 1))
 
 
 def deep_product(g):
@@ -210,7 +208,7 @@ def lacks_opencl_gpu(modelc):
 
 
 ON_HOPPER = {
-    product_chains: [r"left2", r"__cluster_dims__"],
+    product_chains: [r"left1"],
     deep_product: [r"__cluster_dims__"],
     large_products: [r"WarpgroupTile<\d+>"],
     wide_products: [r"WarpgroupTile<(192|256)>"],

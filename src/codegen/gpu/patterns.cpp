@@ -23,10 +23,7 @@ constexpr int64_t kMostChainedTapsAlongAxis = 7;
 class Matcher {
  public:
   explicit Matcher(const Setting& setting) : setting_(setting), graph_(setting.graph()) {
-    for (const Kernel& kernel : setting.fusion.kernels) {
-      kernels_[kernel.root] = &kernel;
-      readers_.insert(kernel.reads.begin(), kernel.reads.end());
-    }
+    for (const Kernel& kernel : setting.fusion.kernels) kernels_[kernel.root] = &kernel;
   }
 
   // The first rule that applies wins.
@@ -91,27 +88,15 @@ class Matcher {
     return Match{{*scoring, *softmax, mixing}, pattern};
   }
 
-  // As long a chain as fits. It does not take a product that can fold a norm, or one whose root it also adds in later.
-  std::optional<Match> product_chain(const Kernel& last) const {
-    if (!can_join_products(last)) return std::nullopt;
-    std::optional<Match> longest;
-    Group group{last};
-    ProductChainPattern pattern{{setting_.product_of(last)}};
-    while (anchor_of(group.front()).is<ir::MatMul>()) {
-      const Kernel* const source = sole_source(group.front());
-      if (source == nullptr || !can_join_products(*source) || norm_and_product(*source) ||
-          setting_.product_of(*source).rows != pattern.products.front().rows ||
-          reads_of({group.begin() + 1, group.end()}).contains(source->root)) {
-        break;
-      }
-      group.insert(group.begin(), *source);
-      pattern.products.insert(pattern.products.begin(), setting_.product_of(*source));
-      pattern.is_tapped =
-          pattern.is_tapped || readers_.count(source->root) > 1 || setting_.fusion.places.contains(source->root);
-      if (!has_product_chain_tiling(setting_.machine, pattern)) break;
-      longest = {group, pattern};
+  // If another kernel reads the first product too, that is computed twice. One that can fold a norm is left to do so.
+  std::optional<Match> product_chain(const Kernel& second) const {
+    const Kernel* const first = can_join_products(second) ? sole_source(second) : nullptr;
+    if (first == nullptr || !can_join_products(*first) || norm_and_product(*first)) return std::nullopt;
+    const ProductChainPattern pattern{{setting_.product_of(*first), setting_.product_of(second)}};
+    if (pattern.products[0].rows != pattern.products[1].rows || !has_product_chain_tiling(setting_.machine, pattern)) {
+      return std::nullopt;
     }
-    return longest;
+    return Match{{*first, second}, pattern};
   }
 
   std::optional<Match> depthwise(const Kernel& kernel) const {
@@ -157,7 +142,7 @@ class Matcher {
   }
 
   bool can_join_products(const Kernel& kernel) const {
-    if (!is_product(anchor_of(kernel)) || anchor_of(kernel).type.dtype != DType::F32) return false;
+    if (!anchor_of(kernel).is<ir::MatMul>() || anchor_of(kernel).type.dtype != DType::F32) return false;
     const ProductPattern pattern = product_pattern(kernel);
     return pattern.has_weights && pattern.left == DType::F16 && pattern.product.batches == 1;
   }
@@ -218,7 +203,6 @@ class Matcher {
   const Setting& setting_;
   const ir::Graph& graph_;
   std::map<ir::Value, const Kernel*> kernels_;  // by root
-  std::multiset<ir::Value> readers_;            // each value, once for each kernel that reads it
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Which kernels run as one group, and which template each group gets. That is decided here and nowhere else.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -22,10 +23,10 @@ struct ProductPattern {
   std::optional<FoldedNorm> norm{};
 };
 
-// Two or more products of halves with weights, of which each takes the rows that the one before it gives.
+// Two matrix products of halves with weights, of which the second takes the rows that the first gives. After a third
+// rounding, the self-check's bounds would be too wide to judge the result.
 struct ProductChainPattern {
-  std::vector<Product> products;
-  bool is_tapped = false;  // another kernel reads one of the results in between, which is then computed twice
+  std::array<Product, 2> products;
 };
 
 // One convolution with constant weights in which each output channel reads one input channel, or a chain of them.

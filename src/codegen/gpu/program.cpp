@@ -83,9 +83,7 @@ class LaunchPrinter {
     size_t arguments = 0;
     for (const KernelPlan& plan : level) {
       Call call = print_call(plan);
-      // All blocks of a launch have one size of cluster.
-      if (!calls.empty() && (arguments + call.parameters.size() > plan_.machine.most_arguments ||
-                             plan.footprint.cluster != calls.front().plan->footprint.cluster)) {
+      if (!calls.empty() && arguments + call.parameters.size() > plan_.machine.most_arguments) {
         print_launch(std::exchange(calls, {}));
         arguments = 0;
       }

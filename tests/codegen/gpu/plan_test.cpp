@@ -103,11 +103,11 @@ TEST_F(GpuPlan, AProductOfManyStreamsHasAWideTileAndLeavesItsNormApart) {
   const ir::Value y = linear(norm(linear(input({2048, 8}), 1024)), 4096);
   EXPECT_THAT(patterns(y, sm(90)), ElementsAre("product", "rows", "product"));
   EXPECT_TRUE(product(y, sm(90)).is_wide());
-  EXPECT_FALSE(product(linear(input({128, 1024}), 4096), sm(90)).is_wide());
   CompiledStage compiled;
   const Program program = generate_stage(ending_in(y), sm(90), Precision::Fp16, tuning, compiled);
   EXPECT_EQ(program.entries.back().resident_blocks, 1);
   EXPECT_EQ(program.entries.front().resident_blocks, 2);
+  EXPECT_FALSE(product(linear(input({128, 1024}), 4096), sm(90)).is_wide());
 }
 
 TEST_F(GpuPlan, ProductsOfHalvesFormAChainWhileTheirWeightsFitInABlock) {

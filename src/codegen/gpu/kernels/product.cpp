@@ -92,10 +92,29 @@ f32* const partials = (f32*)shared;
 tile.write<$partial_pitch>(partials + ($partial_offset));
 )";
 
+// No block may end while another reads its sums.
+constexpr std::string_view kFinishInCluster = R"(
+arrive_in_cluster();
+wait_for_cluster();
+$finish
+arrive_in_cluster_unordered();
+wait_for_cluster();
+)";
+
 constexpr std::string_view kWaveSteps = R"(
 #pragma unroll $unrolled
 for (idx term = 0; term < $terms; term += $step) tile.step<$left_pitch, $right_pitch>(lefts + ($left) + term, rights + ($right) + term);
 )";
+
+// In the axes of grid(). Blocks that run together should share the larger operand, so that it is read from memory once.
+Coordinates tile_of_block(const ProductTiling& tiling) {
+  Shape grid = tiling.grid();
+  const bool columns_run_first = tiling.is_streamed && tiling.product.rows > tiling.product.columns;
+  if (columns_run_first) std::swap(grid[1], grid[2]);
+  Coordinates tile = block_coordinates(grid);
+  if (columns_run_first) std::swap(tile[1], tile[2]);
+  return tile;
+}
 
 class ProductPrinter {
  public:
@@ -106,7 +125,7 @@ class ProductPrinter {
         norm_(pattern.norm),
         has_weights_(pattern.has_weights),
         tiling_(tiling),
-        tile_(block_coordinates(tiling.grid())),
+        tile_(tile_of_block(tiling)),
         place_{tile_[0], tile_[2] * tiling_.rows, tile_[1] * tiling_.columns, tile_[3]},
         chunk_(Index::variable("chunk", tiling_.chunks)) {}
 
@@ -119,7 +138,7 @@ class ProductPrinter {
                                                           "to", place_.first_column, first_term);
     BlockCode code{loader("left", tiling_.left, 0, left)};
     const std::string right_loader = loader("right", tiling_.right, tiling_.stages * tiling_.left.bytes(), right);
-    if (has_weights_ && !uses_registers()) {
+    if (preloads_weights()) {
       code.start = right_loader + fill(kPreloadWeights, {{"preloaded", tiling_.preloaded()}});
     } else {
       code.body += right_loader;
@@ -127,7 +146,8 @@ class ProductPrinter {
     const std::string finish = print_product_finish(context_, tiling_, place_, norm_);
     const std::string fetch =
         std::string(left.copy ? "fetch_left(chunk, slot);\n" : "") + (right.copy ? "fetch_right(chunk, slot);" : "");
-    code.body += multiply(fetch) + print_finish_after_barrier(tiling_, finish);
+    code.body += multiply(fetch) +
+                 (tiling_.splits > 1 ? fill(kFinishInCluster, {{"finish", finish}}) : "__syncthreads();\n" + finish);
     return code;
   }
 
@@ -144,6 +164,9 @@ class ProductPrinter {
   }
 
   bool uses_registers() const { return context_.machine.copies_through_registers; }
+
+  // A block that starts late has no wait to fill, and its first chunk would queue behind those weights.
+  bool preloads_weights() const { return has_weights_ && !uses_registers() && !tiling_.is_streamed; }
 
   std::string loader(const std::string& side, const SharedTile& tile, int64_t offset, const TileLoad& load) const {
     const auto print_load = [&](const std::string& statements) {
@@ -231,7 +254,7 @@ class ProductPrinter {
     return fill(uses_registers() ? kMultiplyThroughRegisters : kMultiply,
                 {{"fetch", fetch},
                  {"preloaded", tiling_.preloaded()},
-                 {"preload_right", has_weights_ ? "" : "load_right(chunk);"},
+                 {"preload_right", preloads_weights() ? "" : "load_right(chunk);"},
                  {"tile", tile.type},
                  {"chunks", tiling_.chunks},
                  {"for_wave_groups", tiling_.uses_wave_groups ? "true" : "false"},

@@ -8,7 +8,7 @@
 namespace modelc::codegen::gpu {
 namespace {
 
-// What a layer does not write of the next one's left operand is padding, which must be zero.
+// What the first layer does not write of the second one's left operand is padding, which must be zero.
 constexpr std::string_view kPrepareLayer = R"(
 f16 *const left$layer = (f16*)(shared + $left_offset), *const right$layer = (f16*)(shared + $right_offset);
 {
@@ -33,7 +33,9 @@ constexpr std::string_view kLayer = R"(
   if ($layer == 0) __syncthreads();
   tile.write<$partial_pitch>(partials + ($partial_offset));
 }
+__syncthreads();
 $finish
+if ($layer == 0) __syncthreads();
 )";
 
 std::string print_layer(const Machine& machine, const ProductTiling& tiling, size_t layer, const std::string& finish) {
@@ -59,29 +61,22 @@ std::string print_layer(const Machine& machine, const ProductTiling& tiling, siz
 
 BlockCode print_blocks(const Context& context, const ProductChainPattern& /*pattern*/,
                        const ProductChainTiling& tiling) {
-  const Coordinates tile = block_coordinates(tiling.grid());
-  const Index first_row = tile[0] * tiling.rows();
-  const Index& split = tile[1];
-  const TileLoad rows =
-      print_tile_load(context, left_operand(context.scope(0), 0), tiling.layers[0].tiling.left, "left0", first_row, 0);
+  const TilePlace place{0, block_index(tiling.footprint().blocks) * tiling.rows(), 0, 0};
+  const TileLoad rows = print_tile_load(context, left_operand(context.scope(0), 0), tiling.layers[0].tiling.left,
+                                        "left0", place.first_row, 0);
   BlockCode code{fill(kLoadRows, {{"load_rows", rows.text}})};
   for (size_t i = 0; i < tiling.layers.size(); ++i) {
-    const auto& [layer, left_offset, right_offset] = tiling.layers[i];
+    const auto& [layer, left_offset, right_offset] = tiling.layers.at(i);
     const Group alone{context.group[i]};
     const Context own{context.machine, context.precision, context.signature, alone, context.early};
     code.start += fill(kPrepareLayer, {{"layer", i},
                                        {"left_offset", left_offset},
                                        {"right_offset", right_offset},
-                                       {"load_weights", print_weights_load(own, layer, std::nullopt, split).text},
+                                       {"load_weights", print_weights_load(own, layer, std::nullopt, 0).text},
                                        {"cleared", i == 0 ? 0 : layer.left.elements()},
                                        {"threads", kThreads}});
-    const TilePlace place{0, first_row, i == 0 ? split * layer.columns : 0, i == 0 ? 0 : split};
-    const std::string finish =
-        i + 1 == tiling.layers.size()
-            ? print_finish_after_barrier(layer, print_product_finish(own, layer, place))
-            : print_finish_after_barrier(layer, print_finish_in_tile(own, layer, place, fmt::format("left{}", i + 1),
-                                                                     tiling.layers[i + 1].tiling.left)) +
-                  "__syncthreads();\n";
+    const std::string finish = i == 0 ? print_finish_in_tile(own, layer, place, "left1", tiling.layers[1].tiling.left)
+                                      : print_product_finish(own, layer, place);
     code.body += print_layer(context.machine, layer, i, finish);
   }
   return code;

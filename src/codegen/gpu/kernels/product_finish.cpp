@@ -22,15 +22,6 @@ $loads
 sums = normalize<$length>(sums, add_partials<2, $arrangement>(partials + ($offset)), $epsilon, $gain[0], $totals, $offsets);
 )";
 
-// No block may end while another reads its sums.
-constexpr std::string_view kFinishInCluster = R"(
-arrive_in_cluster();
-wait_for_cluster();
-$finish
-arrive_in_cluster_unordered();
-wait_for_cluster();
-)";
-
 // Given the results' position in the anchor, and the line and the column of the first of them in the block's tile.
 using PrintWrite =
     std::function<std::string(VecPrinter&, const Index& position, const Index& line, const Index& column)>;
@@ -96,10 +87,6 @@ std::string print_finish_in_tile(const Context& context, const ProductTiling& ti
     return fmt::format("{}store({} + {}, {});\n", printer.statements(), to, offset_in(tile, line, column), vector);
   };
   return print_finish(context, tiling, place, std::nullopt, print_write);
-}
-
-std::string print_finish_after_barrier(const ProductTiling& tiling, const std::string& finish) {
-  return tiling.splits > 1 ? fill(kFinishInCluster, {{"finish", finish}}) : "__syncthreads();\n" + finish;
 }
 
 }  // namespace modelc::codegen::gpu

@@ -24,7 +24,4 @@ std::string print_product_finish(const Context& context, const ProductTiling& ti
 std::string print_finish_in_tile(const Context& context, const ProductTiling& tiling, const TilePlace& place,
                                  const std::string& to, const SharedTile& tile);
 
-// Runs `finish` once all the block's partial sums are written, or all the cluster's.
-std::string print_finish_after_barrier(const ProductTiling& tiling, const std::string& finish);
-
 }  // namespace modelc::codegen::gpu

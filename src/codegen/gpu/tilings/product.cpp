@@ -63,15 +63,17 @@ class TilingSearch {
     if (tiling.is_sole() && site_.may_be_sole && product_.rows >= kTileRows) add();
   }
 
-  // They load a quarter less for each product, but need so many rows that every multiprocessor has one.
+  // They load a quarter less for each product, and loading is what bounds wave groups.
   void add_wide(std::vector<ProductTiling>& tilings) const {
-    if (!site_.may_be_sole) return;
     for (const int64_t columns : machine_.wave_groups.columns) {
-      const std::optional<ProductTiling> tiling = in_wave_groups({.product = product_,
-                                                                  .rows = 2 * WaveGroups::kRows,
-                                                                  .columns = columns,
-                                                                  .sole_bytes = machine_.sole_shared_bytes.least});
-      if (tiling && tiling->is_wide() && columns <= product_.columns) tilings.push_back(*tiling);
+      if (!site_.may_be_sole || columns <= ProductTiling::kMostPairedColumns || columns > product_.columns) continue;
+      ProductTiling tiling{.product = product_,
+                           .rows = 2 * WaveGroups::kRows,
+                           .columns = columns,
+                           .sole_bytes = machine_.sole_shared_bytes.least};
+      for (; tiling.splits == 1 || may_split(tiling.splits); tiling.splits *= 2) {
+        if (const auto groups = in_wave_groups(tiling)) tilings.push_back(*groups);
+      }
     }
   }
 
@@ -85,6 +87,7 @@ class TilingSearch {
     tiling.waves_across = machine_.waves() / tiling.waves_down;
     if (std::ranges::count(machine_.wave_groups.columns, tiling.columns / tiling.waves_across) == 0)
       return std::nullopt;
+    tiling.is_streamed = element_count(tiling.grid()) > (tiling.is_sole() ? 1 : 2) * site_.multiprocessors;
     cut_into_chunks(tiling);
     return is_possible(tiling) ? std::optional(tiling) : std::nullopt;
   }

@@ -24,6 +24,7 @@ struct ProductTiling {
   SharedTile right{};
   int64_t sole_bytes = 0;  // if not 0, a block takes at least so much shared memory, to keep a multiprocessor to itself
   bool uses_wave_groups = false;
+  bool is_streamed = false;  // wave groups, in more blocks than run at once
 
   bool is_sole() const { return sole_bytes > 0; }
   // Its sums need the registers of two blocks.
