@@ -151,6 +151,9 @@ def wide_products(g):
     """So many rows that Hopper gives a block more than 128 columns."""
     terms = 136 if g.is_slow else 330
     g.outputs.append(g.node("Relu", g.linear(g.node("Relu", g.linear(g.input(1930, 8), 8, terms)), terms, 1480)))
+    if not g.is_slow:  # a cluster shares this one's tiles
+        deep = g.linear(g.node("Relu", g.linear(g.node("Softmax", g.input(2040, 8)), 8, 4096)), 4096, 1016)
+        g.outputs.append(g.linear(g.node("Relu", deep), 1016, 8))
 
 
 def norms_before_large_products(g):

@@ -109,6 +109,15 @@ def test_the_self_check_fails_on_a_planted(modelc, tmp_path, fault):
     assert_refused(compile_with_fault(modelc, tmp_path, *WRONG_RESULTS[fault]), "self-check failed")
 
 
+def test_the_self_check_sees_into_a_chain_of_products(modelc, tmp_path):
+    layers = kernels.Layers()
+    layers.outputs.append(layers.linear(layers.node("Relu", layers.linear(layers.input(20, 64), 64, 96)), 96, 32))
+    fault = planting(tmp_path, r"(store\(left1 \+ \(.*, )v\d+\);", r"\1sums);")
+    model = layers.save(tmp_path / "model.onnx")
+    result = modelc.call("compile", model, tmp_path / "a.mdlc", "--precision", "fp16", *simulated("sm_87"), *fault)
+    assert_refused(result, "self-check failed", "matmul 20x64x96, matmul 20x96x32")
+
+
 @pytest.mark.parametrize("cause", STOPS)
 def test_what_would_stop_a_gpu_is_named(modelc, tmp_path, cause):
     result = compile_with_fault(modelc, tmp_path, *STOPS[cause])
