@@ -30,6 +30,9 @@ class Modelc:
     binary: Path = DEFAULT_BINARY
     compile_flags: Sequence[str] = ()  # added to every compile, unless the call gives the same flag itself
 
+    def with_flags(self, *flags: str) -> "Modelc":
+        return Modelc(self.binary, [*self.compile_flags, *flags])
+
     def command(self, *arguments: object) -> list[str]:
         words = [str(argument) for argument in arguments]
         if words and words[0] in ("compile", "compile-warp"):

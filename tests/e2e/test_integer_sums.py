@@ -11,7 +11,6 @@ import mutations
 import small_models
 from checks import ROUNDING_CPU, assert_close, assert_same_bits, installed
 from compare import relative_error
-from modelc_cli import Modelc
 from reference import save
 
 CAMERA = (320, 200)
@@ -114,7 +113,7 @@ def test_a_large_result_stays_float32_where_halves_fall_short(modelc, tmp_path):
 @pytest.mark.cpu_only
 @needs_shorts
 def test_planted_faults_are_caught_at_mixed(modelc, tmp_path):
-    modelc = Modelc(modelc.binary, [*modelc.compile_flags, *ROUNDING_CPU])
+    modelc = modelc.with_flags(*ROUNDING_CPU)
     bench = mutations.Bench(modelc, tmp_path, mutations.NETWORKS["outlier channels"], "cpu", "mixed")
     assert "accumulate_shorts(sum[" in bench.source or "MULTIPLY_SPLIT(" in bench.source
     outcomes = [bench.verdict(mutant)[0] for mutant in mutations.sample(bench.source, 3, random.Random(0))]

@@ -60,7 +60,7 @@ def test_the_arm_estimate_prints_cycles(modelc, tiny):
 
 def test_side_by_side_prints_a_ratio(modelc, tmp_path):
     flags = ["--peers", "onnxruntime", "--threads", "1", "--rounds", "2", "--seconds", "0.01"]
-    flags.append(f"--compile-flags={' '.join(ROUNDING_CPU)}")
+    modelc = modelc.with_flags(*ROUNDING_CPU)
     result = call(modelc, "bench/side_by_side.py", "--models", small_models.dense(tmp_path / "dense.onnx", 64), *flags)
     for precision, error in (("fp32", r"\de-0[6-9]"), ("mixed", r"\de-0[45]")):
         row = rf"\| dense \| {precision} \| 1 \| [\d.]+ \| {error} \| [\d.]+ \([\d.]+x\) \| \de.\d+ \| \*\*[\d.]+x"
