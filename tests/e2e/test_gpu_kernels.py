@@ -223,6 +223,8 @@ ON_HOPPER = {
 @pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
 def test_matches_onnx_runtime(modelc, target, tmp_path, monkeypatch, case, precision):
+    if case is wide_products and precision == "fp32":
+        pytest.skip("only halves have wide tiles")
     if target == "opencl" and lacks_opencl_gpu(modelc):
         # Compiled without a driver, the kernels keep to an Adreno's limits and run only once. For that one run, most
         # take far longer to optimise than to run.

@@ -39,7 +39,7 @@ def awkward_drive():
     ("cpu", "compiler", "name"),
     [
         ("x86-64", "gcc", "dmonitoring_model"),
-        ("x86-64-v2", "gcc", "driving_supercombo"),
+        thorough("x86-64-v2", "gcc", "driving_supercombo"),
         thorough("x86-64-v2", "clang", "dmonitoring_model"),
         thorough("x86-64-v3", "gcc", "big_driving_supercombo"),
         ("x86-64-v3", "clang", "driving_supercombo"),
