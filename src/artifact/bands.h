@@ -11,6 +11,8 @@ namespace modelc::artifact {
 struct ByteRange {
   int64_t begin = 0;
   int64_t end = 0;
+
+  bool operator==(const ByteRange&) const = default;
 };
 
 // The part of one argument that each band touches. The array is a row of images, and a band keeps to one of them.

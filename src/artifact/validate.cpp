@@ -72,7 +72,6 @@ class ManifestValidator {
     if (!stage.binary_section.empty()) section_bytes(stage.binary_section);
     check_images(stage);
     check_programs(stage);
-    check_bands(stage);
     for (const Launch& launch : stage.launches) {
       const ImageReads reads = launch.image_reads;
       if (std::max(reads.all, reads.gated) > INT32_MAX) fail("kernel {} reads too many images", quote(launch.symbol));
@@ -82,6 +81,7 @@ class ManifestValidator {
         }
       }
     }
+    check_bands(stage);
   }
 
   void check_self_test(const SelfTest& test) const {
@@ -161,34 +161,37 @@ class ManifestValidator {
     }
   }
 
-  // Of the whole array. It is in the arena, so a strip's numbers are small enough to add.
-  static int64_t checked_bytes(const Stage& stage, const Launch& launch, const Bands& bands, const Strip& strip) {
+  // Where a strip's whole array is in the arena. It fits there, so the strip's numbers are small enough to add.
+  static ByteRange checked_array(const Stage& stage, const Launch& launch, const Bands& bands, const Strip& strip) {
     const bool has_bands = bands.tasks > 0 && bands.per_image > 0 && launch.tasks > 0 &&
                            launch.tasks % (int64_t{bands.tasks} * bands.per_image) == 0;
     const int64_t images = has_bands ? launch.tasks / bands.tasks / bands.per_image : 0;
-    if (!has_bands || strip.argument >= launch.arguments.size() || strip.image_bytes == 0 || strip.step == 0 ||
+    const bool is_in_arena =
+        strip.argument < launch.arguments.size() && launch.arguments[strip.argument].space == Argument::Space::Arena;
+    if (!has_bands || !is_in_arena || strip.image_bytes == 0 || strip.step == 0 ||
         strip.image_bytes > stage.arena_bytes / images || strip.step > kMostMemoryBytes / bands.per_image ||
         std::max(strip.lead, strip.bytes) > kMostMemoryBytes) {
       fail("kernel {} has impossible bands", quote(launch.symbol));
     }
-    return images * strip.image_bytes;
+    const int64_t offset = launch.arguments[strip.argument].offset;
+    return {offset, offset + images * strip.image_bytes};
   }
 
   static void check_bands(const Stage& stage) {
-    int64_t handed_over = 0;
+    ByteRange handed_over;
     for (const Launch& launch : stage.launches) {
       const Bands bands = launch.bands.value_or(Bands{});
-      if ((bands.read ? checked_bytes(stage, launch, bands, *bands.read) : 0) != handed_over) {
+      if ((bands.read ? checked_array(stage, launch, bands, *bands.read) : ByteRange{}) != handed_over) {
         fail("the bands of kernel {} do not fit those before it", quote(launch.symbol));
       }
-      handed_over = bands.written ? checked_bytes(stage, launch, bands, *bands.written) : 0;
+      handed_over = bands.written ? checked_array(stage, launch, bands, *bands.written) : ByteRange{};
       if (const std::optional<Strip>& strip = bands.written;
           strip && (strip->lead != 0 || strip->bytes != strip->step ||
                     ceil_div(strip->image_bytes, strip->step) != bands.per_image)) {
         fail("the bands of kernel {} do not cover its result", quote(launch.symbol));
       }
     }
-    if (handed_over != 0) fail("nothing reads the bands of the last kernel of stage {}", quote(stage.name));
+    if (handed_over != ByteRange{}) fail("nothing reads the bands of the last kernel of stage {}", quote(stage.name));
   }
 
   void check_images(const Stage& stage) const {

@@ -68,7 +68,7 @@ TEST(Validate, KeepsArgumentsInsideTheirMemory) {
 }
 
 TEST(Validate, WantsBandsThatFitTogether) {
-  const auto with_bands = [](const Bands& writer, const Bands& reader) {
+  const auto with_bands = [](const Bands& writer, const Bands& reader, int64_t reader_shift = 0) {
     return [=] {
       Manifest manifest = test::sample_manifest();
       manifest.sections = {{"code", 64, 10, ""}, {"weights", 128, 64, ""}, {"self_test", 192, 4, ""}};
@@ -77,6 +77,7 @@ TEST(Validate, WantsBandsThatFitTogether) {
       launches.push_back(launches[0]);
       launches[0].bands = writer;
       launches[1].bands = reader;
+      launches[1].arguments[1].offset += reader_shift;
       validate(manifest, 196);
     };
   };
@@ -85,10 +86,12 @@ TEST(Validate, WantsBandsThatFitTogether) {
   EXPECT_NO_THROW(with_bands(writer, reader)());
   EXPECT_THAT(with_bands(writer, {}), FailsWith("do not fit those before it"));
   EXPECT_THAT(with_bands({}, reader), FailsWith("do not fit those before it"));
+  EXPECT_THAT(with_bands(writer, reader, -64), FailsWith("do not fit those before it"));
   EXPECT_THAT(with_bands({}, writer), FailsWith("nothing reads the bands"));
   EXPECT_THAT(with_bands({1, 2, std::nullopt, Strip{1, 60, 20, 0, 20}}, reader), FailsWith("do not cover its result"));
-  for (const Bands& impossible : {Bands{0, 2, reader.read}, Bands{3, 1, reader.read}, Bands{2, 2, Strip{9, 120, 60}},
-                                  Bands{2, 2, Strip{1, 120, INT64_MAX}}, Bands{2, 2, Strip{1, 129, 60}}}) {
+  for (const Bands& impossible :
+       {Bands{0, 2, reader.read}, Bands{3, 1, reader.read}, Bands{2, 2, Strip{9, 120, 60}},
+        Bands{2, 2, Strip{2, 120, 60}}, Bands{2, 2, Strip{1, 120, INT64_MAX}}, Bands{2, 2, Strip{1, 129, 60}}}) {
     EXPECT_THAT(with_bands(writer, impossible), FailsWith("impossible bands"));
   }
 }

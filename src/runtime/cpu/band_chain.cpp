@@ -18,8 +18,9 @@ const artifact::Bands& bands_of(const BoundLaunch& launch) { return launch.bands
 // What the reader wants starts and ends anywhere in the writer's bands.
 int64_t window_bytes(std::span<const BoundLaunch> launches, size_t writer) {
   constexpr int64_t kSpareBytes = int64_t{64} * 1024;  // so that a window of small bands seldom has to slide
-  const int64_t bytes =
-      bands_of(launches[writer + 1]).read.value().bytes + 2 * bands_of(launches[writer]).written.value().step;
+  const artifact::Strip& read = bands_of(launches[writer + 1]).read.value();
+  const artifact::Strip& written = bands_of(launches[writer]).written.value();
+  const int64_t bytes = std::min(read.bytes, read.image_bytes) + 2 * std::min(written.step, written.image_bytes);
   return round_up(bytes, artifact::kAlignment) + kSpareBytes;
 }
 
@@ -109,7 +110,8 @@ void BandChain::fill_window(int thread, size_t launch, artifact::ByteRange wante
   if (wanted.begin >= link.held.end) {
     link.next_band = bands.writer_of(wanted.begin);
     link.held.begin = aligned_down(bands.part(written, link.next_band).begin);
-  } else if (wanted.end + written.step - link.held.begin > window_bytes(launches_, launch)) {
+  } else if (wanted.end + std::min(written.step, written.image_bytes) - link.held.begin >
+             window_bytes(launches_, launch)) {
     const int64_t kept = aligned_down(wanted.begin);
     std::memmove(link.window, link.window + (kept - link.held.begin), link.held.end - kept);
     link.held.begin = kept;
