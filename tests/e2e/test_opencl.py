@@ -112,7 +112,6 @@ def test_ragged_layers_and_heads(modelc, layers, tmp_path, name, mode):
 
 @in_both_modes(
     ["driving_supercombo", "dmonitoring_model", "big_driving_supercombo"],
-    "driving_supercombo-images",
     "dmonitoring_model-buffers",
 )
 def test_stand_ins_have_no_race_or_bad_access(tiny, compiled, oclgrind, tolerance, name, mode):

@@ -132,7 +132,7 @@ def on_aarch64(modelc, aarch64_program):
 @pytest.mark.parametrize(
     ("name", "compiler"),
     [
-        ("driving_supercombo", "aarch64-linux-gnu-gcc"),
+        thorough("driving_supercombo", "aarch64-linux-gnu-gcc"),
         ("dmonitoring_model", "clang"),
         thorough("big_driving_supercombo", "clang"),
     ],

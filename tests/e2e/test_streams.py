@@ -7,7 +7,7 @@ import pytest
 
 import c_api
 import small_models
-from checks import assert_close, assert_refused, assert_same_bits
+from checks import assert_close, assert_refused, assert_same_bits, thorough
 from echo_model import CAMERA, Echo, Expected, each_step, random_inputs
 from reference import save
 from test_gpu_kernels import simulated
@@ -82,7 +82,7 @@ def test_any_order_of_calls_on_any_streams(library, echo, compiled, mode):
                 np.testing.assert_array_equal(model.warped[stream], expected.warped)
 
 
-@pytest.mark.parametrize("name", ["driving_supercombo", "big_driving_supercombo", "dmonitoring_model"])
+@pytest.mark.parametrize("name", ["driving_supercombo", thorough("big_driving_supercombo"), "dmonitoring_model"])
 def test_stand_ins_match_the_reference_whatever_the_others_hold(modelc, tiny, compiled, tolerance, name):
     models = tiny(name)
     drives = [models.inputs(6, CAMERA, seed) for seed in range(STREAMS + 1)]

@@ -10,7 +10,7 @@ import pytest
 import c_api
 import drive
 import reference
-from checks import assert_refused, assert_same_bits
+from checks import assert_refused, assert_same_bits, thorough
 from echo_model import Echo, Expected, each_step, random_inputs
 from model_sets import COMMA_CAMERAS
 from modelc_cli import size_text
@@ -108,7 +108,7 @@ def assert_luma_warps(model, size, frame, plain_frame, matrices):
         np.testing.assert_array_equal(model.step({"frame": frame, "tfm": matrix})["warped"], want, f"matrix\n{matrix}")
 
 
-@pytest.mark.parametrize("camera", COMMA_CAMERAS, ids=size_text)
+@pytest.mark.parametrize("camera", [COMMA_CAMERAS[0], thorough(COMMA_CAMERAS[1])], ids=size_text)
 def test_driving_warp(library, echo, compiled, camera):
     rpy = np.random.default_rng(0).normal(0, 0.03, (6, 3)) * [[0], [1], [1], [1], [1], [9]]
     calibrated = np.float32([drive.warp_matrix(camera, wide, angles) for wide in (False, True) for angles in rpy])
@@ -117,7 +117,7 @@ def test_driving_warp(library, echo, compiled, camera):
         assert_driving_warps(model, DRIVING, frames, frames, [*calibrated, *awkward_matrices(camera, DRIVING.size)])
 
 
-@pytest.mark.parametrize("camera", COMMA_CAMERAS, ids=size_text)
+@pytest.mark.parametrize("camera", [thorough(COMMA_CAMERAS[0]), COMMA_CAMERAS[1]], ids=size_text)
 def test_driver_monitoring_warp(library, luma_warp, camera):
     frame, matrices = noise(camera), [drive.cabin(1, camera)["tfm"][0], *awkward_matrices(camera, CABIN_SIZE)[::3]]
     with c_api.Model(library, luma_warp(CABIN_SIZE), camera) as model:
