@@ -22,6 +22,9 @@ struct Strip {
   int64_t step = 0;   // from one band's part to the next one's
   int64_t lead = 0;   // by which the first band's part would start before its image
   int64_t bytes = 0;  // of a part that its image does not cut short
+
+  // As much of a length as one image has.
+  int64_t in_image(int64_t length) const { return std::clamp<int64_t>(length, 0, image_bytes); }
 };
 
 struct Bands {
@@ -33,8 +36,7 @@ struct Bands {
   ByteRange part(const Strip& strip, int64_t band) const {
     const int64_t image = band / per_image * strip.image_bytes;
     const int64_t begin = band % per_image * strip.step - strip.lead;
-    const auto inside = [&](int64_t offset) { return image + std::clamp<int64_t>(offset, 0, strip.image_bytes); };
-    return {inside(begin), inside(begin + strip.bytes)};
+    return {image + strip.in_image(begin), image + strip.in_image(begin + strip.bytes)};
   }
 
   int64_t writer_of(int64_t byte) const {

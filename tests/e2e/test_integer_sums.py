@@ -73,7 +73,7 @@ def test_a_product_that_cancels_on_real_inputs_stays_float32(modelc, tmp_path):
     a -= a.mean(0)
     text = "(float[32,256] x) => (float[32,64] y) { p = MatMul(x, a)  r = Relu(p)  y = MatMul(r, b) }"
     model = small_models.from_text(tmp_path / "m.onnx", text, a=a, b=b)
-    drive = {"x": np.float32(rng.normal(100, 1, (2, 32, 256)))}
+    modelc, drive = modelc.with_flags(*ROUNDING_CPU), {"x": np.float32(rng.normal(100, 1, (2, 32, 256)))}
     save(tmp_path / "drive.npz", drive)
 
     def error():
@@ -81,9 +81,9 @@ def test_a_product_that_cancels_on_real_inputs_stays_float32(modelc, tmp_path):
             modelc.run(tmp_path / "a.mdlc", drive)["y"], np.maximum(np.float64(drive["x"]) @ a, 0) @ b
         )
 
-    assert plan_of(modelc, model, tmp_path, *MIXED, *ROUNDING_CPU)[0].count("rounded shorts") == 2
+    assert plan_of(modelc, model, tmp_path, *MIXED)[0].count("rounded shorts") == 2
     assert error() > 5e-3
-    plan, said = plan_of(modelc, model, tmp_path, *MIXED, *ROUNDING_CPU, "--check-inputs", tmp_path / "drive.npz")
+    plan, said = plan_of(modelc, model, tmp_path, *MIXED, "--check-inputs", tmp_path / "drive.npz")
     assert (plan.count("rounded shorts"), "1 value kept in float32" in said) == (1, True)
     assert error() < 1e-3
 

@@ -20,7 +20,7 @@ int64_t window_bytes(std::span<const BoundLaunch> launches, size_t writer) {
   constexpr int64_t kSpareBytes = int64_t{64} * 1024;  // so that a window of small bands seldom has to slide
   const artifact::Strip& read = bands_of(launches[writer + 1]).read.value();
   const artifact::Strip& written = bands_of(launches[writer]).written.value();
-  const int64_t bytes = std::min(read.bytes, read.image_bytes) + 2 * std::min(written.step, written.image_bytes);
+  const int64_t bytes = read.in_image(read.bytes) + 2 * written.in_image(written.step);
   return round_up(bytes, artifact::kAlignment) + kSpareBytes;
 }
 
@@ -50,8 +50,9 @@ BandChain::BandChain(std::span<const BoundLaunch> launches, int threads)
   for (int thread = 0; thread < threads; ++thread) {
     std::byte* window = windows_.data() + thread * all_window_bytes(launches);
     for (size_t i = 0; i < launches.size(); ++i) {
-      links_.push_back({launches[i].arguments, window});
-      if (i + 1 < launches.size()) window += window_bytes(launches, i);
+      const int64_t bytes = i + 1 < launches.size() ? window_bytes(launches, i) : 0;
+      links_.push_back({launches[i].arguments, window, bytes});
+      window += bytes;
     }
   }
 }
@@ -110,8 +111,7 @@ void BandChain::fill_window(int thread, size_t launch, artifact::ByteRange wante
   if (wanted.begin >= link.held.end) {
     link.next_band = bands.writer_of(wanted.begin);
     link.held.begin = aligned_down(bands.part(written, link.next_band).begin);
-  } else if (wanted.end + std::min(written.step, written.image_bytes) - link.held.begin >
-             window_bytes(launches_, launch)) {
+  } else if (wanted.end + written.in_image(written.step) - link.held.begin > link.window_bytes) {
     const int64_t kept = aligned_down(wanted.begin);
     std::memmove(link.window, link.window + (kept - link.held.begin), link.held.end - kept);
     link.held.begin = kept;

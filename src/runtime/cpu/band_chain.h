@@ -28,6 +28,7 @@ class BandChain {
   struct alignas(ThreadPool::kCacheLine) Link {
     std::vector<void*> arguments;
     std::byte* window = nullptr;
+    int64_t window_bytes = 0;
     artifact::ByteRange held{};  // of the launch's result
     int64_t next_band = 0;       // which writes what follows that
     double seconds = 0;
