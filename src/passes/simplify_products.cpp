@@ -78,6 +78,43 @@ std::optional<ir::Value> multiply_by_reciprocal(ir::Builder& builder, const ir::
   return builder.add(conv.op, {scaled, conv.inputs[1]}, conv.type);
 }
 
+// One number, so near to 1 that sums stay within float32's range whether or not they include it.
+bool is_modest_scale(const ir::Graph& graph, ir::Value value) {
+  if (graph[value].type.elements() != 1 || !is_moderate_constant(graph, value, 1e-3F)) return false;
+  return std::abs(*ir::constant_storage(graph, value).widened().data<float>()) <= 1e3F;
+}
+
+// A view of a linear layer's result. That is stored in any case, so its range is known to suit its type, whereas a
+// scale on an input may be what makes it fit in a half.
+bool is_part_of_projection(const ir::Graph& graph, ir::Value value) {
+  bool is_viewed = false;
+  for (; graph[value].is<ir::Reshape>() || graph[value].is<ir::View>(); value = graph[value].inputs[0]) {
+    is_viewed = is_viewed || graph[value].is<ir::View>();
+  }
+  if (graph[value].is(Fn::Add)) value = graph[value].inputs[0];
+  return is_viewed && graph[value].is<ir::MatMul>();
+}
+
+// A scale after a product is part of its epilogue, and one on a slice would be a kernel of its own.
+std::optional<ir::Value> scale_afterwards(ir::Builder& builder, const ir::Node& product) {
+  std::vector<ir::Value> operands = product.inputs;
+  std::vector<ir::Value> scales;
+  for (ir::Value& operand : operands) {
+    const ir::Graph& graph = builder.graph();
+    const ir::Node view = graph[operand];
+    const ir::Node scaled = view.is<ir::View>() ? graph[view.inputs[0]] : view;
+    if (!scaled.is(Fn::Mul) || !is_modest_scale(graph, scaled.inputs[1]) ||
+        !is_part_of_projection(graph, scaled.inputs[0]))
+      continue;
+    const ir::Value plain = builder.reshape(scaled.inputs[0], scaled.type.shape);
+    operand = view.is<ir::View>() ? builder.add(view.op, {plain}, view.type) : plain;
+    scales.push_back(builder.reshape(scaled.inputs[1], {}));
+  }
+  if (scales.empty()) return std::nullopt;
+  return builder.map(Fn::Mul, {builder.add(product.op, operands, product.type),
+                               scales.size() == 1 ? scales[0] : builder.map(Fn::Mul, scales)});
+}
+
 }  // namespace
 
 ir::Graph simplify_products(const ir::Graph& graph) {
@@ -94,7 +131,7 @@ ir::Graph simplify_products(const ir::Graph& graph) {
   return rewrite(graph, [&](ir::Builder& builder, const ir::Node& node, ir::Value old) -> std::optional<ir::Value> {
     if (node.is<ir::Conv>()) return multiply_by_reciprocal(builder, node);
     if (node.is<ir::MatMul>() && composes[graph[old].inputs[0]]) return compose(builder, node);
-    return std::nullopt;
+    return node.is<ir::MatMul>() ? scale_afterwards(builder, node) : std::nullopt;
   });
 }
 

@@ -81,6 +81,21 @@ TEST(SimplifyProducts, ComposesLinearLayersOnlyWhereThatIsSmaller) {
   }
 }
 
+TEST(SimplifyProducts, MovesModestScalesFromPartsOfAProjectionToTheirProduct) {
+  for (const auto& [scale, is_projected, multiplications] :
+       {std::tuple{0.25, true, 1}, {0x1p-20, true, 2}, {0.25, false, 2}}) {
+    Sketch s;
+    ir::Builder& b = s.builder;
+    const ir::Value given = s.given(small_integers({3, 8}, 1));
+    const ir::Value both = is_projected ? b.matmul(given, b.constant(small_integers({8, 8}, 2))) : given;
+    const auto scaled = [&, by = b.scalar(DType::F32, scale)](int64_t first) {
+      return b.map(Fn::Mul, {b.slice(both, 1, first, 4), by});
+    };
+    const ir::Value scores = b.matmul(scaled(0), b.transpose(scaled(4), {1, 0}));
+    EXPECT_EQ(count_named(run_checked(s, scores, passes::simplify_products), "mul"), multiplications);
+  }
+}
+
 TEST(Narrow, ComputesOnlyTheLastToken) {
   Sketch s;
   ir::Builder& b = s.builder;
