@@ -15,6 +15,7 @@ from amd_counts import CARDS, count_code, llvm, manifest_of, section_of
 from checks import assert_close, assert_refused, assert_same_bits, thorough
 from echo_model import CAMERA, Echo, random_inputs
 from fake_amd import NO_CARD, skip_without_clang
+from small_models import from_text
 from test_simulator import compile_with_fault, products_of_halves
 
 pytestmark = pytest.mark.cpu_only
@@ -52,6 +53,14 @@ def test_a_product_in_float32_does_not_spill(modelc, tmp_path):
     layers = kernels.Layers()
     layers.outputs.append(layers.linear(layers.input(300, 200), 200, 4096))
     assert count_code(code_for(modelc, layers.save(tmp_path / "model.onnx"), "gfx1200", "fp32")).spills == 0
+
+
+def test_a_depthwise_convolution_may_end_in_bytes(modelc, tmp_path):
+    text = """(float[1,8,6,6] x) => (bool[1,6,6,8] y) {
+        c = Conv<group=8, pads=[1,1,1,1]>(x, w)  t = Transpose<perm=[0,2,3,1]>(c)  y = Greater(t, zero)
+    }"""
+    model = from_text(tmp_path / "model.onnx", text, w=np.ones((8, 1, 3, 3), np.float32), zero=np.float32(0))
+    assert count_code(code_for(modelc, model, "gfx1200")).spills == 0
 
 
 def two_rows(g):

@@ -124,7 +124,8 @@ def test_alone_too_little_memory_is_named(gpu, library, modelc, tmp_path):
     artifact, free, total = tmp_path / "model.mdlc", c_size_t(), c_size_t()
     modelc.check("compile", small_models.dense(tmp_path / "model.onnx", 4096), artifact)
     assert gpu.cuMemGetInfo_v2(byref(free), byref(total)) == 0
-    with allocated(gpu, free.value - (48 << 20)), pytest.raises(ApiError, match=r"too little memory: 65 MiB"):
+    needed = "too little memory: (65|67) MiB"  # from sm_90 on, weights have the padding of shared memory
+    with allocated(gpu, free.value - (48 << 20)), pytest.raises(ApiError, match=needed):
         Model(library, artifact)
 
 

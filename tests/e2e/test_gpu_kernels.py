@@ -100,6 +100,14 @@ def depthwise(g):
     g.outputs.append(g.node("Add", first, g.conv(g.conv(first, 44, 44, 7, groups=44), 44, 44, 1)))
 
 
+def expansions(g):
+    """The depthwise layer's padding is zero, and not what the layer before it would make of a zero."""
+    for images, channels, expanded, size, stride in ((1, 20, 44, 5, 1), (2, 8, 24, 3, 2)):
+        x = g.conv(g.input(images, 4, 13, 19), 4, channels, 3)
+        x = g.node("Sigmoid", g.conv(x, channels, expanded, 1))
+        g.outputs.append(g.node("Relu", g.conv(x, expanded, expanded, size, stride, expanded)))
+
+
 def attention(g):
     for queries, keys, depth in ((1, 9, 64), (37, 50, 24), (70, 288, 64)):
         q, k, v = (g.linear(g.input(3, tokens, 8), 8, depth) for tokens in (queries, keys, keys))
@@ -108,6 +116,16 @@ def attention(g):
         scaled = g.node("Mul", scores, g.constant(np.float32(0.5 * depth**-0.5)))
         masked = g.node("Where", mask, g.constant(np.float32(-np.inf)), scaled)
         g.outputs.append(g.node("MatMul", g.node("Softmax", masked), v))
+    # As in Swin, with a scale on a slice and a mask for each window.
+    parts = g.linear(g.input(6, 21, 8), 8, 48)
+    q, k, v = (g.node("Slice", parts, *(g.constant(np.int64([n])) for n in (i, i + 16, 2))) for i in (0, 16, 32))
+    scores = g.node("MatMul", g.node("Mul", q, g.constant(np.float32(0.25))), g.node("Transpose", k, perm=[0, 2, 1]))
+    masked = g.node("Add", g.node("Reshape", scores, g.constant(np.int64([2, 3, 21, 21]))), g.weights(3, 21, 21))
+    weights = g.node("Softmax", g.node("Reshape", masked, g.constant(np.int64([6, 21, 21]))))
+    g.outputs.append(g.node("MatMul", weights, v))
+    # With something between the softmax and the values, the weights must be whole before they are used.
+    weights = g.node("Softmax", g.node("MatMul", k, g.node("Transpose", v, perm=[0, 2, 1])))
+    g.outputs.append(g.node("MatMul", g.node("Mul", weights, g.weights(21, 21)), q))
 
 
 def rows(g):
@@ -172,6 +190,7 @@ CASES = (
     norms_before_large_products,
     convolutions,
     depthwise,
+    expansions,
     attention,
     rows,
     large_sums,
@@ -212,11 +231,12 @@ def lacks_opencl_gpu(modelc):
 
 ON_HOPPER = {
     product_chains: [r"left1"],
+    expansions: [r"expanded"],
     deep_product: [r"__cluster_dims__"],
     large_products: [r"WarpgroupTile<\d+>"],
     wide_products: [r"WarpgroupTile<(192|256)>"],
     norms_before_large_products: [r"WarpgroupTile<\d+, \d>"],
-    attention: [r"tile.step<\d+, \d+, true>"],
+    attention: [r"tile.step<\d+, \d+, true>", r"RunningSoftmax"],
 }
 
 

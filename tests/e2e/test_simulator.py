@@ -50,13 +50,15 @@ def one_large_product(g):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "tile"), [("sm_72", r"HalfTile<\d+, \d+>"), ("sm_87", r"HalfTile<\d+, \d+, \d>")]
+    ("architecture", "forms"),
+    [("sm_72", [r"HalfTile<\d+, \d+>", "row.softmax"]), ("sm_87", [r"HalfTile<\d+, \d+, \d>", "RunningSoftmax"])],
+    ids=["sm_72", "sm_87"],
 )
-def test_products_of_halves_on(modelc, tmp_path, architecture, tile):
+def test_products_of_halves_on(modelc, tmp_path, architecture, forms):
     kernels.assert_matches_onnx_runtime(
         modelc, tmp_path, kernels.build(products_of_halves), "fp16", *simulated(architecture)
     )
-    kernels.assert_kernels_use(tmp_path, [tile, "row.softmax"])
+    kernels.assert_kernels_use(tmp_path, forms)
 
 
 def test_clang_builds_it_too(modelc, tmp_path):
@@ -100,7 +102,7 @@ WRONG_RESULTS = {
 }
 STOPS = {
     "never comes": (r"(tile\.write<.*\s+)(__syncthreads\(\);)", r"\1 if (thread > 0) \2"),
-    "misaligned": (r"(partials = \(f32\*\)shared);", r"\1 + 1;"),
+    "misaligned": (r"(partials = \(f32\*\)\(shared \+ \d+\));", r"\1 + 1;"),
 }
 
 
@@ -109,13 +111,38 @@ def test_the_self_check_fails_on_a_planted(modelc, tmp_path, fault):
     assert_refused(compile_with_fault(modelc, tmp_path, *WRONG_RESULTS[fault]), "self-check failed")
 
 
-def test_the_self_check_sees_into_a_chain_of_products(modelc, tmp_path):
-    layers = kernels.Layers()
-    layers.outputs.append(layers.linear(layers.node("Relu", layers.linear(layers.input(20, 64), 64, 96)), 96, 32))
-    fault = planting(tmp_path, r"(store\(left1 \+ \(.*, )v\d+\);", r"\1sums);")
-    model = layers.save(tmp_path / "model.onnx")
-    result = modelc.call("compile", model, tmp_path / "a.mdlc", "--precision", "fp16", *simulated("sm_87"), *fault)
-    assert_refused(result, "self-check failed", "matmul 20x64x96, matmul 20x96x32")
+def two_products(g):
+    g.outputs.append(g.linear(g.node("Relu", g.linear(g.input(20, 64), 64, 96)), 96, 32))
+
+
+def one_expansion(g):
+    g.outputs.append(g.conv(g.node("Sigmoid", g.conv(g.input(1, 16, 9, 9), 16, 32, 1)), 32, 32, 3, groups=32))
+
+
+def one_attention(g):
+    scores = g.node("MatMul", g.input(20, 16, deviation=0.5), g.input(16, 150))
+    g.outputs.append(g.node("MatMul", g.node("Softmax", scores), g.input(150, 16)))
+
+
+FAULTS_IN_GROUPS = {
+    "a chain's lost activation": (two_products, r"(store\(left1 \+ \(.*, )v\d+\);", r"\1sums);", "20x64x96, matmul"),
+    "no wait for weights": (two_products, r"wait_for_bulk_copies\(\);", "", "20x64x96, matmul"),
+    "padding that is not zero": (
+        one_expansion,
+        r"zero_unless\(\(u32\)",
+        "zero_unless(true || (u32)",
+        "81x16x32, grouped",
+    ),
+    "slices of keys on different scales": (one_attention, r"weight\(top\[i\], highest\) \* quick", "quick", "softmax"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS_IN_GROUPS)
+def test_the_self_check_sees_into_a_group_with(modelc, tmp_path, fault):
+    case, pattern, replacement, kernel = FAULTS_IN_GROUPS[fault]
+    model = kernels.build(case).save(tmp_path / "model.onnx")
+    flags = "--precision", "fp16", *simulated("sm_90"), *planting(tmp_path, pattern, replacement)
+    assert_refused(modelc.call("compile", model, tmp_path / "a.mdlc", *flags), "self-check failed", kernel)
 
 
 @pytest.mark.parametrize("cause", STOPS)

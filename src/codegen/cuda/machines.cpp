@@ -51,7 +51,7 @@ int64_t typical_multiprocessors(int architecture) {
 }  // namespace
 
 gpu::Machine machine_of(const Architecture& architecture) {
-  // 99 KiB is what every GPU with mma allows, so that later ones can run the PTX.
+  // 99 KiB is what every GPU with mma allows, so that later ones can run the PTX. Only sm_90 goes beyond it.
   const int64_t shared_bytes = (architecture.has_mma() ? 99 : 64) * kKibibyte;
   gpu::Machine machine{.name = architecture.name(),
                        .multiprocessors = typical_multiprocessors(architecture.number),
@@ -59,11 +59,12 @@ gpu::Machine machine_of(const Architecture& architecture) {
                        .shared_bytes = shared_bytes,
                        .paired_shared_bytes = shared_bytes};
   if (architecture.has_mma()) {
-    machine.matrix = {.columns = 8, .takes_short_rows = true, .transposes = true, .finds_moments = true};
+    machine.matrix = {
+        .columns = 8, .takes_short_rows = true, .transposes = true, .finds_moments = true, .has_running_softmax = true};
   }
   if (architecture.has_clusters()) {
     machine.cluster_blocks = 8;
-    machine.preloads_weights = true;
+    machine.overlaps_launches = true;
   }
   if (architecture.has_wgmma()) {
     machine.wave_groups.columns.assign(kWarpgroupColumns.begin(), kWarpgroupColumns.end());

@@ -15,6 +15,8 @@ struct ProductCosts {
   double float_products = 100;   // multiply-adds in float32
   double preloaded_share = 0.7;  // of the weights' first chunks, which arrives before the kernel's inputs do
 
+  double repeated_loading = 0.25;  // of rows into registers, by each further wave, against the first
+
   double step = 12;               // to issue one step of a wave's tile
   double chunk = 40;              // for the barrier between two chunks
   double unhidden_reading = 0.5;  // the share of the shorter of reading and multiplying that the longer does not hide
@@ -53,26 +55,33 @@ struct ProductCosts {
   int64_t sole_stages = 5;
   int64_t sole_stages_with_moments = 3;  // a folded norm makes each chunk's end dearer to a wave group
   int64_t least_terms_in_split = 128;
+  int64_t least_terms_in_group_slices = 512;
   int64_t most_folded_rows = 64;  // with more, summing the rows in every block costs more than a norm's own launch
   int64_t most_folded_multiplications = int64_t{1} << 30;  // the same for wave groups
 };
 
 struct DepthwiseCosts {
-  int64_t result = 25;  // instructions of an epilogue
+  int64_t result = 25;    // instructions of an epilogue
+  int64_t slowness = 16;  // of its multiply-adds, against those of the matrix units
   int64_t issuing_waves = 4;
   int64_t sector_channels = 16;  // memory moves in sectors of so many halves, one in a cycle
   int64_t load_pass = 80;        // in which each thread loads a vector of the image
   double block = 150;
-  double round = 800;  // to start and end two blocks on each multiprocessor
+  double crowding_apart = 1.3;  // how many times its own cycles a block takes on a multiprocessor of its own
+  double round = 800;           // to start and end two blocks on each multiprocessor
 };
 
 struct Costs {
   ProductCosts product;
   DepthwiseCosts depthwise;
-  int64_t resident_blocks = 4;        // of a kernel that needs few registers, on one multiprocessor
-  double scattered_access = 0.1;      // of an element's own load or store, against a branch that waits for its loads
-  int64_t operations_per_byte = 100;  // that the matrix units do while a byte arrives
-  int64_t least_share = 4;            // multiprocessors that a small group counts on in a shared launch
+  int64_t resident_blocks = 4;           // of a kernel that needs few registers, on one multiprocessor
+  double scattered_access = 0.1;         // of an element's own load or store, against a branch that waits for its loads
+  int64_t operations_per_byte = 100;     // that the matrix units do while a byte arrives
+  int64_t short_launch_bytes = 1 << 18;  // of work for each multiprocessor, up to which a launch is mostly latency
+  size_t prefetch_distance =
+      2;  // in launches, from the one that has the cache fetch weights to the one that reads them
+  int64_t most_prefetched_bytes = 4 << 20;
+  int64_t least_share = 4;  // multiprocessors that a small group counts on in a shared launch
 };
 
 }  // namespace modelc::codegen::gpu

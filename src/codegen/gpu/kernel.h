@@ -30,6 +30,8 @@ struct Context {
   const ir::Graph& graph() const { return signature.graph(); }
   KernelScope scope(size_t kernel) const { return {signature, group[kernel]}; }
   KernelScope last() const { return {signature, group.back()}; }
+  // For some of the group's kernels, in the same function.
+  Context of(const Group& part) const { return {machine, precision, signature, part, early}; }
 };
 
 // What one block does. It may use `block`, `thread` and the bytes at `shared`.

@@ -19,10 +19,16 @@ constexpr int64_t kTileTerms = 16;
 
 // What the target's HalfTile can do.
 struct MatrixUnit {
-  int64_t columns = 16;           // of its smallest tile
-  bool takes_short_rows = false;  // the left operand may have fewer than kTileRows lines in shared memory
-  bool transposes = false;        // the right operand may lie term by term
-  bool finds_moments = false;     // it can sum the left operand's rows and their squares, for a folded norm
+  int64_t columns = 16;              // of its smallest tile
+  bool takes_short_rows = false;     // the left operand may have fewer than kTileRows lines in shared memory
+  bool transposes = false;           // the right operand may lie term by term
+  bool finds_moments = false;        // it can sum the left operand's rows and their squares, for a folded norm
+  bool has_running_softmax = false;  // the target defines a RunningSoftmax for its sums
+
+  // Of the left operand in shared memory, for a tile of `tile_rows` in a product of `rows`.
+  int64_t lines_for(int64_t rows, int64_t tile_rows) const {
+    return rows < kTileRows && takes_short_rows ? rows : tile_rows;
+  }
 };
 
 // Four waves that multiply as one, straight from shared memory and in the background, as Hopper's wgmma does.
@@ -49,13 +55,19 @@ struct Machine {
 
   MatrixUnit matrix{};
   WaveGroups wave_groups{};
-  int64_t cluster_blocks = 1;     // the most blocks that can read each other's shared memory
-  bool preloads_weights = false;  // asynchronous copies of weights start while the launch before still runs
+  int64_t cluster_blocks = 1;      // the most blocks that can read each other's shared memory
+  bool overlaps_launches = false;  // blocks start, and load their weights, while the launch before still runs
   // It has no asynchronous copies, so a product's next chunks wait in registers.
   bool copies_through_registers = false;
   Costs costs{};
 
   int64_t waves() const { return kThreads / wave_size; }  // in a block
+  // As placement.h describes.
+  bool keeps_blocks_apart() const { return overlaps_launches && sole_shared_bytes.least > 0; }
+  // How many multiprocessors so many blocks take up, if each has its own.
+  double span(int64_t blocks, int64_t cluster) const {
+    return static_cast<double>(blocks) * (cluster > 2 ? costs.product.large_cluster_crowding : 1);
+  }
   bool has_wave_groups() const { return !wave_groups.columns.empty(); }
 };
 

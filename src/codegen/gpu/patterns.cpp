@@ -5,9 +5,10 @@
 #include <set>
 
 #include "codegen/gpu/tilings/attention.h"
-#include "codegen/gpu/tilings/depthwise.h"
+#include "codegen/gpu/tilings/expansion.h"
 #include "codegen/gpu/tilings/product_chain.h"
 #include "codegen/gpu/tilings/rows.h"
+#include "codegen/gpu/tilings/running_attention.h"
 #include "codegen/plan/weights.h"
 #include "graph/constants.h"
 
@@ -23,7 +24,10 @@ constexpr int64_t kMostChainedTapsAlongAxis = 7;
 class Matcher {
  public:
   explicit Matcher(const Setting& setting) : setting_(setting), graph_(setting.graph()) {
-    for (const Kernel& kernel : setting.fusion.kernels) kernels_[kernel.root] = &kernel;
+    for (const Kernel& kernel : setting.fusion.kernels) {
+      kernels_[kernel.root] = &kernel;
+      for (const ir::Value read : kernel.reads) ++readers_[read];
+    }
   }
 
   // The first rule that applies wins.
@@ -31,9 +35,9 @@ class Matcher {
     if (!kernel.anchor) return {{kernel}, ElementwisePattern{}};
     if (anchor_of(kernel).is<ir::Warp>()) return {{kernel}, WarpPattern{}};
     if (anchor_of(kernel).type.dtype != DType::F32) return {{kernel}, GenericPattern{}};
-    constexpr std::array kRules{
-        &Matcher::depthwise_chain, &Matcher::norm_and_product, &Matcher::attention, &Matcher::product_chain,
-        &Matcher::depthwise,       &Matcher::product,          &Matcher::reduction, &Matcher::rows};
+    constexpr std::array kRules{&Matcher::depthwise_chain, &Matcher::norm_and_product, &Matcher::attention,
+                                &Matcher::product_chain,   &Matcher::expansion,        &Matcher::depthwise,
+                                &Matcher::product,         &Matcher::reduction,        &Matcher::rows};
     for (const auto rule : kRules) {
       if (std::optional<Match> match = (this->*rule)(kernel)) return *std::move(match);
     }
@@ -76,16 +80,21 @@ class Matcher {
     const Kernel* const softmax = sole_source(mixing);
     const Kernel* const scoring = softmax != nullptr ? sole_source(*softmax) : nullptr;
     if (scoring == nullptr || !anchor_of(*scoring).is<ir::MatMul>() || !anchor_of(*softmax).is<ir::Softmax>() ||
-        !anchor_of(mixing).is<ir::MatMul>() || !keeps_shape(*scoring, *softmax) || !keeps_shape(*softmax, mixing)) {
+        !anchor_of(mixing).is<ir::MatMul>() || anchor_of(*scoring).type != anchor_of(*softmax).type ||
+        anchor_of(*softmax).type != graph_[anchor_of(mixing).inputs[0]].type) {
       return std::nullopt;
     }
     const AttentionPattern pattern{setting_.product_of(*scoring), setting_.product_of(mixing),
                                    multiplies_halves(*scoring) && multiplies_halves(mixing) ? DType::F16 : DType::F32};
-    if (pattern.scoring.batches != pattern.mixing.batches || pattern.scoring.rows != pattern.mixing.rows ||
-        !has_attention_tiling(setting_.machine, pattern)) {
+    if (pattern.scoring.batches != pattern.mixing.batches || pattern.scoring.rows != pattern.mixing.rows)
       return std::nullopt;
+    const Group group{*scoring, *softmax, mixing};
+    const RunningAttentionPattern running{pattern.scoring, pattern.mixing};
+    if (pattern.operands == DType::F16 && !has_epilogue(*softmax) &&
+        has_running_attention_tiling(setting_.machine, running)) {
+      return Match{group, running};
     }
-    return Match{{*scoring, *softmax, mixing}, pattern};
+    return has_attention_tiling(setting_.machine, pattern) ? std::optional(Match{group, pattern}) : std::nullopt;
   }
 
   // If another kernel reads the first product too, that is computed twice. One that can fold a norm is left to do so.
@@ -97,6 +106,23 @@ class Matcher {
       return std::nullopt;
     }
     return Match{{*first, second}, pattern};
+  }
+
+  // The product's epilogue keeps the order of its elements, so its rows are pixels if its columns are the channels.
+  std::optional<Match> expansion(const Kernel& kernel) const {
+    const Kernel* const source = is_depthwise(kernel) ? sole_source(kernel) : nullptr;
+    if (source == nullptr || !can_join_products(*source) || norm_and_product(*source) ||
+        readers_.at(source->root) > 1 || setting_.fusion.places.contains(source->root)) {
+      return std::nullopt;
+    }
+    const Product filter = setting_.product_of(kernel);
+    const Product product = setting_.product_of(*source);
+    Group group{*source, kernel};
+    if (filter.columns != 1 || product.columns != filter.batches || product.depth >= product.columns ||
+        !has_expansion_tiling(setting_, group)) {
+      return std::nullopt;
+    }
+    return Match{std::move(group), ExpansionPattern{}};
   }
 
   std::optional<Match> depthwise(const Kernel& kernel) const {
@@ -136,6 +162,12 @@ class Matcher {
     }
   }
 
+  bool has_epilogue(const Kernel& kernel) const {
+    ir::Value value = kernel.root;
+    while (graph_[value].is<ir::Reshape>()) value = graph_[value].inputs[0];
+    return value != kernel.anchor;
+  }
+
   bool keeps_shape(const Kernel& source, const Kernel& reader) const {
     return anchor_of(source).type == graph_[source.root].type &&
            graph_[source.root].type == graph_[anchor_of(reader).inputs[0]].type;
@@ -163,7 +195,7 @@ class Matcher {
   }
 
   std::optional<Match> depthwise_if_it_fits(Group group) const {
-    if (!has_depthwise_tiling(setting_, group)) return std::nullopt;
+    if (depthwise_tilings(setting_, group).empty()) return std::nullopt;
     return Match{std::move(group), DepthwisePattern{}};
   }
 
@@ -203,6 +235,7 @@ class Matcher {
   const Setting& setting_;
   const ir::Graph& graph_;
   std::map<ir::Value, const Kernel*> kernels_;  // by root
+  std::map<ir::Value, int> readers_;
 };
 
 }  // namespace

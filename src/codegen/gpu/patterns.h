@@ -32,11 +32,21 @@ struct ProductChainPattern {
 // One convolution with constant weights in which each output channel reads one input channel, or a chain of them.
 struct DepthwisePattern {};
 
+// A matrix product of halves with weights, whose rows are the pixels of an image, and a depthwise convolution of that
+// image with as many channels: the first two layers of an inverted residual block.
+struct ExpansionPattern {};
+
 // A MatMul, a Softmax of its root and a MatMul of that, with any scale and mask in their epilogues.
 struct AttentionPattern {
   Product scoring;
   Product mixing;
   DType operands = DType::F32;
+};
+
+// The same in halves, where nothing comes between the Softmax and the second MatMul.
+struct RunningAttentionPattern {
+  Product scoring;
+  Product mixing;
 };
 
 // A LayerNorm or Softmax whose row fits in a block's registers.
@@ -49,8 +59,9 @@ struct WarpPattern {};
 // Any kernel, with a thread for each item of the generic tier.
 struct GenericPattern {};
 
-using Pattern = std::variant<ElementwisePattern, ProductPattern, ProductChainPattern, DepthwisePattern,
-                             AttentionPattern, RowsPattern, ReductionPattern, WarpPattern, GenericPattern>;
+using Pattern =
+    std::variant<ElementwisePattern, ProductPattern, ProductChainPattern, DepthwisePattern, ExpansionPattern,
+                 AttentionPattern, RunningAttentionPattern, RowsPattern, ReductionPattern, WarpPattern, GenericPattern>;
 
 struct Match {
   Group group;

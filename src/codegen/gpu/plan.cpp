@@ -8,9 +8,22 @@
 namespace modelc::codegen::gpu {
 namespace {
 
-int64_t work_of(const Setting& setting, const Group& group) {
+// Up to one in so many multiprocessors, or so small a part of the work, decides nothing for a launch.
+constexpr int64_t kFew = 4;
+
+// In bytes that take as long to arrive.
+int64_t work_of(const Setting& setting, const Group& group, const Pattern& pattern) {
+  const Costs& costs = setting.machine.costs;
   const artifact::Launch launch = describe(setting.fusion, {group});
-  return 1 + launch.bytes + launch.flops / setting.machine.costs.operations_per_byte;
+  const int64_t flops =
+      launch.flops * (std::holds_alternative<DepthwisePattern>(pattern) ? costs.depthwise.slowness : 1);
+  return 1 + launch.bytes + flops / costs.operations_per_byte;
+}
+
+// Whether its number of blocks follows its share of the multiprocessors.
+bool adapts_to_share(const Pattern& pattern) {
+  return std::holds_alternative<ProductPattern>(pattern) || std::holds_alternative<DepthwisePattern>(pattern) ||
+         std::holds_alternative<ExpansionPattern>(pattern);
 }
 
 KernelPlan plan_group(const Site& site, const Pattern& pattern) {
@@ -21,30 +34,44 @@ KernelPlan plan_group(const Site& site, const Pattern& pattern) {
   return std::visit(plan_as, pattern);
 }
 
-// Every block of a launch gets the most shared memory that any asks for. So one small group with a multiprocessor to
-// itself would leave each of these many blocks waiting for memory alone.
-bool needs_neighbours(const Machine& machine, const KernelPlan& plan) {
-  constexpr int64_t kManyRounds = 8;  // more than any layer of one drive has on an H100
-  const auto* product = std::get_if<ProductTiling>(&plan.tiling);
-  return plan.footprint.blocks > kManyRounds * machine.multiprocessors && (product == nullptr || !product->is_sole());
-}
-
-// A level's groups run side by side, so each is tiled for a share of the multiprocessors that follows its work.
+// A level's groups run side by side, so each is tiled for a share of the multiprocessors that follows its work. In a
+// short launch each block should have one to itself, so the groups that adapt least go first, and the rest share what
+// they leave.
 std::vector<KernelPlan> plan_level(const Setting& setting, const Schedule& schedule, const Level& level,
                                    const std::map<ir::Value, Pattern>& patterns, Tuning& tuning) {
-  std::vector<std::pair<int64_t, const Group*>> by_work;
+  const auto pattern_of = [&](const Group& group) -> const Pattern& { return patterns.at(group.back().root); };
+  std::map<ir::Value, int64_t> works;
   int64_t total = 0;
-  for (const Group& group : level) total += by_work.emplace_back(work_of(setting, group), &group).first;
-  std::ranges::stable_sort(by_work, std::greater(), [](const auto& entry) { return entry.first; });
+  for (const Group& group : level) total += works[group.back().root] = work_of(setting, group, pattern_of(group));
+  const auto work_in = [&](const Group& group) { return works.at(group.back().root); };
+  Level groups = level;
+  std::ranges::stable_sort(
+      groups, {}, [&](const Group& group) { return std::pair(adapts_to_share(pattern_of(group)), work_in(group)); });
 
   const Machine& machine = setting.machine;
+  const bool is_short = total <= machine.costs.short_launch_bytes * machine.multiprocessors;
+  int64_t unused = machine.multiprocessors;
+  int64_t work_left = total;
+  int64_t share = 0;
+  int64_t light_blocks = 0;  // of kernels other than products
   std::vector<KernelPlan> plans;
-  for (const auto& [work, group] : by_work) {
-    const int64_t share = std::max(machine.costs.least_share, (machine.multiprocessors * work + total / 2) / total);
-    const bool may_be_sole = plans.empty() || !needs_neighbours(machine, plans.front());
-    plans.push_back(plan_group({setting, schedule, *group, tuning, share, level.size() == 1, may_be_sole},
-                               patterns.at(group->back().root)));
+  for (const Group& group : groups) {
+    const int64_t work = work_in(group);
+    // Twins get one share, and so one tiling.
+    if (plans.empty() || work != work_in(plans.back().group)) {
+      share = std::max(machine.costs.least_share,
+                       is_short ? unused * work / work_left : (machine.multiprocessors * work + total / 2) / total);
+    }
+    // Every block of a launch gets the most shared memory that any asks for, so the others would each run alone too.
+    const bool may_be_sole = kFew * light_blocks <= machine.multiprocessors && (is_short || kFew * work >= total);
+    const KernelPlan& plan = plans.emplace_back(
+        plan_group({setting, schedule, group, tuning, share, level.size() == 1, may_be_sole}, pattern_of(group)));
+    const int64_t blocks = plan.footprint.blocks;
+    light_blocks += std::holds_alternative<ProductPattern>(plan.pattern) ? 0 : blocks;
+    unused -= std::min(unused, kFew * blocks <= unused ? blocks : std::min(blocks, share));
+    work_left -= work;
   }
+  std::ranges::stable_sort(plans, std::greater(), [&](const KernelPlan& plan) { return work_in(plan.group); });
   return plans;
 }
 
@@ -52,7 +79,9 @@ Arithmetic arithmetic_of(const Pattern& pattern) {
   if (const auto* product = std::get_if<ProductPattern>(&pattern)) {
     return {.rounds_operands = product->left == DType::F16, .folds_norm = product->norm.has_value()};
   }
-  if (std::holds_alternative<ProductChainPattern>(pattern)) return {.rounds_operands = true};
+  if (std::holds_alternative<ProductChainPattern>(pattern)) return {.rounds_operands = true, .hands_on_half = true};
+  if (std::holds_alternative<ExpansionPattern>(pattern) || std::holds_alternative<RunningAttentionPattern>(pattern))
+    return {.rounds_operands = true};
   const auto* attention = std::get_if<AttentionPattern>(&pattern);
   return {.rounds_operands = attention != nullptr && attention->operands == DType::F16};
 }

@@ -5,16 +5,18 @@
 #include <vector>
 
 #include "codegen/gpu/tilings/attention.h"
-#include "codegen/gpu/tilings/depthwise.h"
 #include "codegen/gpu/tilings/elementwise.h"
+#include "codegen/gpu/tilings/expansion.h"
 #include "codegen/gpu/tilings/product_chain.h"
 #include "codegen/gpu/tilings/rows.h"
+#include "codegen/gpu/tilings/running_attention.h"
 
 namespace modelc::codegen::gpu {
 
 // One for each Pattern. Each has that pattern's kName, its footprint(), and its text() for dumps.
-using Tiling = std::variant<ElementwiseTiling, ProductTiling, ProductChainTiling, DepthwiseTiling, AttentionTiling,
-                            RowsTiling, ReductionTiling, WarpTiling, GenericTiling>;
+using Tiling =
+    std::variant<ElementwiseTiling, ProductTiling, ProductChainTiling, DepthwiseTiling, ExpansionTiling,
+                 AttentionTiling, RunningAttentionTiling, RowsTiling, ReductionTiling, WarpTiling, GenericTiling>;
 
 // What it reads is reads_of(group), and it writes the root of the group's last kernel.
 struct KernelPlan {

@@ -7,9 +7,11 @@
 #include "codegen/gpu/kernels/attention.h"
 #include "codegen/gpu/kernels/depthwise.h"
 #include "codegen/gpu/kernels/elementwise.h"
+#include "codegen/gpu/kernels/expansion.h"
 #include "codegen/gpu/kernels/product.h"
 #include "codegen/gpu/kernels/product_chain.h"
 #include "codegen/gpu/kernels/rows.h"
+#include "codegen/gpu/kernels/running_attention.h"
 #include "codegen/plan/describe.h"
 #include "codegen/print/scalar_functions.h"
 #include "codegen/print/text.h"
@@ -35,10 +37,9 @@ INLINE void $name($parameters) {
 }
 )";
 
-// As a rule two blocks fit on a multiprocessor, so that the next kernel can wait beside this one.
 constexpr std::string_view kEntryFunction = R"(
 
-extern "C" __global__ void __launch_bounds__($threads, $resident_blocks) $cluster
+extern "C" __global__ void $bounds $cluster
 $name($parameters) {
   const idx block = blockIdx.x;
   $body
@@ -60,6 +61,19 @@ BlockCode print_planned(const Context& context, const KernelPlan& plan) {
   return std::visit(print_as, plan.pattern);
 }
 
+// A claim keeps the launch's blocks apart, so the next one can start without crowding them.
+std::string print_claim(Claim claim) {
+  if (claim == Claim::None) return "";
+  return std::string("start_next_launch();\n") + (claim == Claim::Registers ? "claim_registers(stamp);\n" : "");
+}
+
+// As a rule two blocks fit on a multiprocessor, so that the next kernel can wait beside this one.
+std::string print_bounds(const Entry& entry) {
+  if (entry.claim == Claim::Registers) return "WITH_CLAIMED_REGISTERS";
+  if (entry.claim == Claim::SharedMemory && entry.resident_blocks > 1) return "WITH_UNCLAIMED_REGISTERS";
+  return fmt::format("__launch_bounds__({}, {})", kThreads, entry.resident_blocks);
+}
+
 class LaunchPrinter {
  public:
   LaunchPrinter(const Plan& plan, Weights& weights, CompiledStage& compiled)
@@ -67,6 +81,10 @@ class LaunchPrinter {
 
   Program print() && {
     for (const std::vector<KernelPlan>& level : plan_.levels) print_level(level);
+    std::vector<Footprint> footprints(launches_.size());
+    std::ranges::transform(launches_, footprints.begin(), &Calls::footprint);
+    const std::vector<Claim> claims = choose_claims(plan_.machine, footprints);
+    for (size_t i = 0; i < launches_.size(); ++i) print_launch(i, claims[i]);
     return {callees_.functions(), std::move(entries_)};
   }
 
@@ -77,21 +95,31 @@ class LaunchPrinter {
     std::vector<Parameter> parameters;
   };
 
+  // Those of one launch.
+  struct Calls {
+    std::vector<Call> calls;
+    Footprint footprint{};
+    int64_t end_of_weights = 0;  // those that it is the first to read follow the previous launch's
+  };
+
   // Calls of one function, such as those of sibling heads, become neighbours.
   void print_level(const std::vector<KernelPlan>& level) {
-    std::vector<Call> calls;
+    launches_.emplace_back();
     size_t arguments = 0;
     for (const KernelPlan& plan : level) {
       Call call = print_call(plan);
-      if (!calls.empty() && arguments + call.parameters.size() > plan_.machine.most_arguments) {
-        print_launch(std::exchange(calls, {}));
+      if (arguments > 0 && arguments + call.parameters.size() > plan_.machine.most_arguments) {
+        launches_.emplace_back();
         arguments = 0;
       }
       arguments += call.parameters.size();
+      auto& [calls, footprint, end_of_weights] = launches_.back();
       const auto last_alike = std::ranges::find(calls.rbegin(), calls.rend(), call.function, &Call::function);
       calls.insert(last_alike == calls.rend() ? calls.end() : last_alike.base(), std::move(call));
+      footprint = {footprint.blocks + plan.footprint.blocks,
+                   std::max(footprint.shared_bytes, plan.footprint.shared_bytes), plan.footprint.cluster};
+      end_of_weights = weights_.end();
     }
-    print_launch(calls);
   }
 
   Call print_call(const KernelPlan& plan) {
@@ -128,7 +156,21 @@ class LaunchPrinter {
     return fmt::format("return {}({}{}, stamp);\n", call.function, passed, block);
   }
 
-  void print_launch(const std::vector<Call>& calls) {
+  // Has the cache fetch the weights of a later launch, unless they are so many that they would delay this one.
+  std::string print_prefetch(size_t index, artifact::Launch& launch) const {
+    constexpr int64_t kGranule = 16;
+    const size_t later = index + plan_.machine.costs.prefetch_distance;
+    if (!plan_.machine.overlaps_launches || later >= launches_.size()) return "";
+    const int64_t first = round_up(launches_[later - 1].end_of_weights, kGranule);
+    const int64_t bytes = (launches_[later].end_of_weights - first) / kGranule * kGranule;
+    if (bytes <= 0 || bytes > plan_.machine.costs.most_prefetched_bytes) return "";
+    launch.arguments.push_back({artifact::Argument::Space::Weights, "", first});
+    return fmt::format("prefetch(a{}, {}, {});\n", launch.arguments.size() - 1, bytes,
+                       round_up(ceil_div(bytes, launches_[index].footprint.blocks), kGranule));
+  }
+
+  void print_launch(size_t index, Claim claim) {
+    const auto& [calls, footprint, end_of_weights] = launches_[index];
     Level groups;
     std::vector<GroupPlan>& summaries = compiled_.plan.launches.emplace_back();
     for (const Call& call : calls) {
@@ -136,7 +178,7 @@ class LaunchPrinter {
       summaries.push_back(call.plan->summary());
     }
     artifact::Launch& launch = compiled_.stage.launches.emplace_back(describe(plan_.fusion, groups));
-    Entry entry{.cluster = calls.front().plan->footprint.cluster};
+    Entry entry{.cluster = footprint.cluster, .claim = claim};
     std::string body;
     int64_t blocks = 0;
     for (auto first = calls.begin(), end = first; first != calls.end(); first = end) {
@@ -145,7 +187,6 @@ class LaunchPrinter {
       const KernelPlan& plan = *first->plan;
       blocks += plan.footprint.blocks * (end - first);
       body += end == calls.end() ? statement : fmt::format("if (block < {}) {}", blocks, statement);
-      launch.shared_bytes = std::max(launch.shared_bytes, static_cast<int32_t>(plan.footprint.shared_bytes));
       entry.callees.insert(first->function);
       const auto* product = std::get_if<ProductTiling>(&plan.tiling);
       entry.uses_wave_groups = entry.uses_wave_groups || (product != nullptr && product->uses_wave_groups);
@@ -154,6 +195,9 @@ class LaunchPrinter {
     MODELC_ASSERT(blocks <= std::numeric_limits<int32_t>::max());
     launch.tasks = static_cast<int32_t>(blocks);
     launch.threads = kThreads;
+    const int64_t claimed_bytes = claim == Claim::SharedMemory ? plan_.machine.sole_shared_bytes.least : 0;
+    launch.shared_bytes = static_cast<int32_t>(std::max(footprint.shared_bytes, claimed_bytes));
+    body = print_claim(claim) + print_prefetch(index, launch) + body;
     launch.symbol = add_entry(std::move(entry), launch.arguments.size(), body);
   }
 
@@ -165,8 +209,7 @@ class LaunchPrinter {
     if (entry_names_.functions().size() == entries_.size()) return name;
     entry.name = name;
     entry.definition = fill(
-        kEntryFunction, {{"threads", kThreads},
-                         {"resident_blocks", entry.resident_blocks},
+        kEntryFunction, {{"bounds", print_bounds(entry)},
                          {"cluster", entry.cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1)", entry.cluster) : ""},
                          {"name", name},
                          {"parameters", parameters + "u64* stamp"},
@@ -178,6 +221,7 @@ class LaunchPrinter {
   const Plan& plan_;
   Weights& weights_;
   CompiledStage& compiled_;
+  std::vector<Calls> launches_;
   FunctionTable callees_;
   FunctionTable entry_names_;
   std::vector<Entry> entries_;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/gpu/placement.h"
 #include "codegen/gpu/plan.h"
 #include "codegen/print/function_table.h"
 
@@ -17,6 +18,7 @@ struct Entry {
   std::set<std::string> callees;
   int64_t cluster = 1;
   int64_t resident_blocks = 2;  // that share a multiprocessor's registers
+  Claim claim = Claim::None;
   bool uses_wave_groups = false;
 };
 

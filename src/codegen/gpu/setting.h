@@ -1,6 +1,8 @@
 // What the steps of planning are given.
 #pragma once
 
+#include <algorithm>
+
 #include "codegen/compiled_stage.h"
 #include "codegen/gpu/machine.h"
 #include "codegen/plan/shapes.h"
@@ -23,6 +25,9 @@ struct Setting {
   }
 };
 
+// The most tilings of one group that `--tune` tries.
+constexpr size_t kMostCandidates = 20;
+
 // One group, where it runs.
 struct Site : Setting {
   const Schedule& schedule;
@@ -38,10 +43,18 @@ struct Site : Setting {
   size_t choose(const std::string& what, const std::vector<std::string>& candidates) const {
     return tuning.choose(group, machine.name + " on " + std::to_string(multiprocessors) + " " + what, candidates);
   }
-};
 
-// The most tilings of one group that `--tune` tries.
-constexpr size_t kMostCandidates = 20;
+  // The same among the cheapest of `tilings`, which their text() names.
+  template <typename Tiling, typename Cost>
+  Tiling choose_cheapest(const std::string& what, const std::vector<Tiling>& tilings, const Cost& cost) const {
+    std::vector<std::pair<double, size_t>> ranked(tilings.size());
+    for (size_t i = 0; i < ranked.size(); ++i) ranked[i] = {cost(tilings[i]), i};
+    std::ranges::sort(ranked);
+    std::vector<std::string> names(std::min(ranked.size(), kMostCandidates));
+    for (size_t i = 0; i < names.size(); ++i) names[i] = tilings[ranked[i].second].text();
+    return tilings[ranked.at(choose(what, names)).second];
+  }
+};
 
 // What a tiling takes of the device.
 struct Footprint {

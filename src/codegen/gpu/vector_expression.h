@@ -19,6 +19,9 @@ class VecPrinter : public VectorPrinter {
   std::string write(const Coordinates& at, const Shape& shape);
   std::string write(const Index& position);
 
+  // The same for elements that `vector` holds already.
+  std::string store(const Index& position, const std::string& vector);
+
   // A name for the elements at `position`, which are weights of a template's own.
   std::string load_weights(const Pointer& pointer, const Index& position) {
     return load_lanes({pointer, position, true});
@@ -35,7 +38,6 @@ class VecPrinter : public VectorPrinter {
   std::optional<std::string> map_together(const ir::Node& map, const Coordinates& at) override;
   std::string compute_apart(DType dtype, const Coordinates& at, const PrintLane& print_lane) override;
 
-  std::string store(const Index& position, const std::string& vector);
   std::string load_run(const Access& access, int64_t count);
   std::string define_each(DType dtype, const Lane& lane);
 

@@ -34,6 +34,7 @@ struct ShortSums {
 // The ways in which a group's arithmetic departs from the plain formula in float32.
 struct Arithmetic {
   bool rounds_operands = false;  // a product's operands become halves on their way to the matrix units
+  bool hands_on_half = false;    // the first kernel's root is rounded to a half, though it never reaches memory
   bool folds_norm = false;       // a layer norm is applied to a product's sums, with its variance from one pass
   bool mixes_rows = false;       // minimal filtering, whose rounding reaches four rows of the result
   bool pairs_sums = false;       // paired sums, whose rounding is relative to a row's typical result

@@ -19,6 +19,9 @@ class Weights {
   // The place of the constant `value` in the arrangement that `layout` names. Only the first call for each adds it.
   artifact::Argument place(ir::Value value, const std::string& layout, int64_t bytes, Fill fill);
 
+  // Of all that has been placed so far.
+  int64_t end() const { return pieces_.empty() ? 0 : pieces_.back().offset + pieces_.back().size; }
+
   artifact::SectionSource section(std::string name) && { return {std::move(name), std::move(pieces_)}; }
 
  private:

@@ -3,6 +3,7 @@
 
 #include "codegen/amd/machines.h"
 #include "codegen/cuda/machines.h"
+#include "codegen/gpu/placement.h"
 #include "codegen/gpu/program.h"
 #include "codegen/layers.h"
 #include "passes/split_products.h"
@@ -76,7 +77,10 @@ TEST_F(GpuPlan, AnEntryKnowsThatItUsesWgmma) {
 }
 
 TEST_F(GpuPlan, AttentionIsOneGroupWhileItsScoresFitInABlock) {
-  EXPECT_THAT(patterns(attention(37, 50), sm(87)), ElementsAre("attention"));
+  EXPECT_THAT(patterns(attention(37, 50), sm(87)), ElementsAre("running attention"));
+  EXPECT_THAT(patterns(attention(37, 50), sm(72)), ElementsAre("attention"));
+  EXPECT_THAT(patterns(attention(37, 50), sm(87), Precision::Fp32), ElementsAre("attention"));
+  EXPECT_THAT(patterns(attention(37, 400), sm(87)), ElementsAre("attention"));
   EXPECT_THAT(patterns(attention(37, 2000), sm(87)), ElementsAre("product", "rows", "product"));
 }
 
@@ -123,6 +127,36 @@ TEST_F(GpuPlan, OnlyACheapDepthwiseConvolutionJoinsTheNext) {
   const ir::Value image = input({1, 16, 16, 32});
   EXPECT_EQ(last(conv(conv(image, 3, 32), 7, 32), sm(87)).group.size(), 2U);
   EXPECT_THAT(patterns(conv(conv(image, 7, 32), 3, 32), sm(87)), ElementsAre("depthwise", "depthwise"));
+}
+
+TEST_F(GpuPlan, AWideningProductJoinsADepthwiseConvolutionWhileAllBlocksRunAtOnce) {
+  const auto block = [&](int64_t side, int64_t narrow, int64_t wide) {
+    return conv(b.reshape(linear(b.softmax(input({side * side, narrow})), wide), {1, side, side, wide}), 3, wide);
+  };
+  EXPECT_THAT(patterns(block(24, 32, 128), sm(90)), ElementsAre("rows", "expansion"));
+  EXPECT_THAT(patterns(block(24, 128, 32), sm(90)), ElementsAre("rows", "product", "depthwise"));
+  EXPECT_THAT(patterns(block(400, 32, 128), sm(90)), ElementsAre("rows", "product", "depthwise"));
+  EXPECT_THAT(patterns(block(24, 32, 128), sm(90), Precision::Fp32), ElementsAre("rows", "product", "depthwise"));
+}
+
+TEST_F(GpuPlan, SiblingsTogetherHaveNoMoreBlocksThanHopperHasMultiprocessors) {
+  const ir::Value x = b.softmax(input({1, 1024}));
+  const Plan heads =
+      plan(b.concat({b.softmax(linear(x, 512)), b.softmax(linear(x, 512)), b.softmax(linear(x, 512))}, 1), sm(90));
+  int64_t blocks = 0;
+  for (const KernelPlan& kernel : heads.levels[1]) blocks += kernel.footprint.blocks;
+  EXPECT_THAT(blocks, testing::AllOf(testing::Gt(sm(90).multiprocessors / 2), testing::Le(sm(90).multiprocessors)));
+}
+
+TEST(GpuPlacement, ShortLaunchesTakeTurnsAtSharedMemoryAndRegisters) {
+  const Footprint small{128, 20'000};
+  const Footprint sole{128, 190'000};
+  const Footprint many{400, 20'000};
+  const Footprint clusters{128, 20'000, 8};
+  using enum Claim;
+  EXPECT_THAT(choose_claims(sm(90), std::array{small, small, small, many, small, sole, small, clusters}),
+              ElementsAre(SharedMemory, Registers, SharedMemory, None, Registers, SharedMemory, Registers, None));
+  EXPECT_THAT(choose_claims(sm(89), std::array{Footprint{8, 20'000}}), ElementsAre(None));
 }
 
 TEST_F(GpuPlan, ADeepProductIsSplitOverAClusterOnlyWhereThereAreClusters) {

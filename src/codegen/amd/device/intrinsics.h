@@ -57,7 +57,10 @@ INLINE void __syncwarp() {
 INLINE void keep_order() { __builtin_amdgcn_sched_barrier(0); }
 
 // Clang 19 moves a WMMA into a branch that alone uses its result, though it needs the operands of every lane.
-INLINE void compute_here(f32 value) { asm volatile("" : : "v"(value)); }
+template <class T>
+INLINE void compute_here(T value) {
+  if constexpr (sizeof(T) >= 4) asm volatile("" : : "v"(value));
+}
 
 INLINE f32 __uint_as_float(u32 bits) { return __builtin_bit_cast(f32, bits); }
 INLINE u32 __float_as_uint(f32 value) { return __builtin_bit_cast(u32, value); }

@@ -35,6 +35,13 @@ INLINE u32 to_halves(f32 low, f32 high) {
 #endif
 }
 
+// Zero times an infinity is NaN, and any other half stays as it is.
+#define MARKS_OVERFLOWS
+INLINE u32 mark_overflows(u32 halves) {
+  asm("fma.rn.f16x2 %0, %0, %1, %0;" : "+r"(halves) : "r"(0));
+  return halves;
+}
+
 INLINE f32 quick_exp2(f32 x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -72,18 +79,27 @@ INLINE raw<Bytes> fetch(const void* from) {
 
 INLINE void keep_order() {}
 
+template <class T>
+INLINE void compute_here(T value) {
+  if constexpr (sizeof(T) == 4) asm volatile("" ::"r"(*(const u32*)&value));
+}
+
 // From sm_90 on a kernel starts while the one before it still runs, and may read only weights until it has waited.
 // It lets the next one start only then: kernels that wait in a longer queue crowd onto the same multiprocessors.
-INLINE void wait_for_inputs(u64* stamp) {
+INLINE void wait_for_launch() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
-  if (stamp && blockIdx.x == 0 && threadIdx.x == 0) {
-    u64 now;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    *stamp = now;
+}
+
+// The stamp has a wait of its own, so that it puts nothing between the other one and the loads.
+INLINE void wait_for_inputs(u64* stamp) {
+  if (stamp && blockIdx.x == 0 && threadIdx.x < 32) {
+    wait_for_launch();
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(*stamp));
   }
+  wait_for_launch();
 }
 
 INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }

@@ -56,6 +56,25 @@ struct HalfTile : Sums<Rows, Columns> {
     }
   }
 
+  // Adds 32 terms of rows that are in registers, a vector for every eight rows. A thread holds the eight terms from
+  // lane % 4 * 8 on. That is not mma's own order of terms, but the right operand is read in the same one.
+  template <int RightPitch>
+  INLINE void step_held(const raw<16> (&rows)[(Rows + 7) / 8], const f16* right) {
+    const int lane = threadIdx.x % 32;
+    raw<16> b[Base::kAcross];
+    UNROLL for (int j = 0; j < Base::kAcross; ++j) b[j] =
+        RAW_AT(16, right + (8 * j + lane / 4) * RightPitch + lane % 4 * 8);
+    UNROLL for (int k = 0; k < 4; k += 2) {
+      UNROLL for (int i = 0; i < Base::kDown; ++i) {
+        const u32 *const upper = rows[2 * i].word + k, *const lower = rows[Rows > 8 ? 2 * i + 1 : 0].word + k;
+        UNROLL for (int j = 0; j < Base::kAcross; ++j) {
+          mma(this->sums[i][j], upper[0], lower[0], upper[1], lower[1], b[j].word[k], b[j].word[k + 1]);
+        }
+        if (Sharers > 0 && i % kSharers == sharer()) moments[i / kSharers].add(upper[0], lower[0], upper[1], lower[1]);
+      }
+    }
+  }
+
   template <int Pitch>
   INLINE void write(f32* to) const {
     Base::template write<Pitch>(to);

@@ -11,8 +11,8 @@ INLINE u64 descriptor(const f16* first) {
 #endif
 
 // Four warps have 64 rows, 16 each. start() adds a chunk's terms in the background. finish() awaits all but the
-// latest `Unfinished` chunks, and wait() all of them. With `Sharers`
-// above 0, the last of that many warpgroups which have the same rows also finds their Moments, as a HalfTile does.
+// latest `Unfinished` chunks, and wait() all of them. With `Sharers` above 0, the last of that many warpgroups which
+// have the same rows and terms also finds their Moments, as a HalfTile does.
 template <int Columns, int Sharers = 0>
 struct WarpgroupTile : Sums<16, Columns> {
   Moments moments;

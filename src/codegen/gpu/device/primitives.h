@@ -8,6 +8,7 @@
 //  - __syncthreads(), __syncwarp(), and __shfl_xor_sync(~0u, f32, lane bits), in waves of 32 threads;
 //  - RAW_AT(bytes, address), the memory there for one wide access, at a multiple of `bytes` or of 16;
 //  - __float_as_uint(), __uint_as_float(), __builtin_assume(), INFINITY, NAN, rsqrtf() and C's maths functions.
+// Where launches overlap, it also defines all that cuda/device/overlap.h does.
 // A target's matrix unit is behind a HalfTile, which float_tile.h describes.
 
 // Each is rounded to nearest on its own, and never fused with another.
@@ -17,7 +18,6 @@ INLINE f64 exact_mul(f64 a, f64 b);
 INLINE f32 exact_div(f32 a, f32 b);
 
 INLINE f32 from_half(u16 bits);
-INLINE u16 to_half(f32 value);
 INLINE u32 to_halves(f32 low, f32 high);
 
 // Within 2 ulp, and may be zero for a subnormal.
@@ -30,6 +30,10 @@ INLINE raw<Bytes> fetch(const void* from);
 
 // A hint to move no instruction across this, for a compiler that would load too far ahead, or too late.
 INLINE void keep_order();
+
+// A hint to have the value by now, and not to compute it where it is used.
+template <class T>
+INLINE void compute_here(T value);
 
 // A kernel may read only weights until it has called this. If there is a stamp, it gets the time.
 INLINE void wait_for_inputs(u64* stamp);

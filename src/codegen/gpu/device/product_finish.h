@@ -3,11 +3,11 @@
 // Adds up the `Slices` partial sums, `Stride` apart, that each of a cluster's `Blocks` blocks holds.
 template <int N, int Slices, int Stride, int Blocks>
 INLINE vec<f32, N> add_partials(const f32* first) {
-  vec<f32, N> total = {};
+  vec<f32, N> total;
   UNROLL for (int rank = 0; rank < Blocks; ++rank) {
     UNROLL for (int slice = 0; slice < Slices; ++slice) {
       const vec<f32, N> part = load<N>((Blocks > 1 ? in_block(first, rank) : first) + slice * Stride);
-      EACH(N) total[el] += part[el];
+      EACH(N) total[el] = rank + slice == 0 ? part[el] : total[el] + part[el];
     }
   }
   return total;

@@ -22,10 +22,12 @@ INLINE void* pick(idx which, void* first, Rest... rest) {
 
 // What a half cannot hold is stored as NaN. An infinity could pass for a number again, as after a sigmoid. An exponent
 // of all ones carries into the sign, and from there sets the top bit of the fraction.
+#ifndef MARKS_OVERFLOWS
 INLINE u32 mark_overflows(u32 halves) { return halves | (((halves & 0x7c007c00u) + 0x04000400u) & 0x80008000u) >> 6; }
+#endif
 
 INLINE f32 load_half(const f16* from, idx at) { return from_half(from[at].bits); }
-INLINE void store_half(f16* to, idx at, f32 value) { to[at].bits = (u16)mark_overflows(to_half(value)); }
+INLINE void store_half(f16* to, idx at, f32 value) { to[at].bits = (u16)mark_overflows(to_halves(value, 0)); }
 
 template <int N, class T>
 INLINE vec<T, N> splat(T value) {
@@ -76,11 +78,16 @@ INLINE void store(f32* to, vec<f32, N> value) {
 }
 
 template <int N>
-INLINE void store(f16* to, vec<f32, N> value) {
+INLINE raw<2 * N> pack(vec<f32, N> value) {
   raw<2 * N> bits;
-  if constexpr (N == 1) bits.word[0] = (u16)mark_overflows(to_half(value[0]));
+  if constexpr (N == 1) bits.word[0] = (u16)mark_overflows(to_halves(value[0], 0));
   EACH(N / 2) bits.word[el] = mark_overflows(to_halves(value[2 * el], value[2 * el + 1]));
-  RAW_AT(2 * N, to) = bits;
+  return bits;
+}
+
+template <int N>
+INLINE void store(f16* to, vec<f32, N> value) {
+  RAW_AT(2 * N, to) = pack(value);
 }
 
 template <int N>

@@ -78,12 +78,8 @@ const char* tile_type(const AttentionTiling& tiling) {
 }
 
 Operand values_of(const Context& context, const AttentionTiling& tiling, const Index& batch) {
-  Operand values = right_operand(context.last(), batch);
-  if (!tiling.values_by_key) return values;
-  const auto swapped = [locate = values.locate](const Index& key, const Index& column, Bounds& bounds) {
-    return locate(column, key, bounds);
-  };
-  return {values.kernel, values.value, values.terms, values.lines, values.lines, swapped};
+  const Operand values = right_operand(context.last(), batch);
+  return tiling.values_by_key ? transposed(values) : values;
 }
 
 std::string print_score(const Machine& machine, const AttentionTiling& tiling) {
@@ -111,11 +107,13 @@ std::string print_softmax(const Context& context, const AttentionTiling& tiling,
     const Index vector = thread_index() % threads + part * threads;
     Bounds is_key;
     const Index key = is_key.clamp(vector, scoring.columns / width) * width;
-    const Coordinates at =
-        unflatten(scoring.position(place.batch, row, key + element_index(width)), context.scope(0).root().type.shape);
+    const auto in_root_of = [&](size_t kernel) {
+      return unflatten(scoring.position(place.batch, row, key + element_index(width)),
+                       context.scope(kernel).root().type.shape);
+    };
     if (part < parts) {
       VecPrinter scorer(context, context.group[0], width, "products");
-      const std::string score = scorer.element(context.group[0].root, at);
+      const std::string score = scorer.element(context.group[0].root, in_root_of(0));
       reads += fill(kReadScores, {{"width", width},
                                   {"offset", line * tiling.scores.pitch() + key},
                                   {"epilogue", scorer.statements()},
@@ -123,7 +121,7 @@ std::string print_softmax(const Context& context, const AttentionTiling& tiling,
                                   {"vector", score}});
     }
     VecPrinter weigher(context, context.group[1], width, fmt::format("row.part[{}]", std::min(part, parts - 1)));
-    const std::string weight = weigher.element(context.group[1].root, at);
+    const std::string weight = weigher.element(context.group[1].root, in_root_of(1));
     Bounds in_tile;
     in_tile.clamp(vector, tiling.scores.terms / width);
     writes += fill(kWriteWeights, {{"in_tile", in_tile.condition()},

@@ -2,6 +2,7 @@
 
 #include "codegen/gpu/bounds.h"
 #include "codegen/gpu/vector_expression.h"
+#include "codegen/print/scalar_functions.h"
 #include "codegen/print/text.h"
 
 namespace modelc::codegen::gpu {
@@ -16,10 +17,14 @@ UNROLL for (idx tap = 0; tap < $count; ++tap) {
 )";
 
 constexpr std::string_view kPatchLoad = R"(
-UNROLL for (idx pass = 0; pass < $passes; ++pass) {
+{
   $read
   if ($in_patch) store((f32*)shared + $to, zero_unless($in_image, $vector));
 }
+)";
+
+constexpr std::string_view kPasses = R"(
+UNROLL for (idx pass = 0; pass < $passes; ++pass) $body
 )";
 
 constexpr std::string_view kStrips = R"(
@@ -34,40 +39,40 @@ for (idx pass = 0; pass < $passes; ++pass) {
       UNROLL for (idx x = 0; x < $strip; ++x) sums[x][0] += line[x * $stride + kx * $dilation] * $taps[ky * $taps_across + kx];
     }
   }
-  UNROLL for (idx x = 0; x < $strip; ++x) {
-    $finish
-  }
+  $finish
 }
 )";
 
+// Within their branches, the epilogues would run one after the other.
 constexpr std::string_view kFinishInMemory = R"(
-if ($in_image) {
-  $write
+vec<$type, 1> results[$strip];
+UNROLL for (idx x = 0; x < $strip; ++x) {
+  $epilogue
+  results[x] = $vector;
+}
+UNROLL for (idx x = 0; x < $strip; ++x) compute_here(results[x][0]);
+UNROLL for (idx x = 0; x < $strip; ++x) {
+  if ($in_image) {
+    $store
+  }
 }
 )";
 
 // The next convolution's padding is zero, not this one's result beyond the edge.
 constexpr std::string_view kFinishInPatch = R"(
-$epilogue
-store((f32*)shared + $to, zero_unless($in_image, $vector));
+UNROLL for (idx x = 0; x < $strip; ++x) {
+  $epilogue
+  store((f32*)shared + $to, zero_unless($in_image, $vector));
+}
 )";
 
 class DepthwisePrinter {
  public:
   DepthwisePrinter(const Context& context, const DepthwiseTiling& tiling)
-      : context_(context), patches_(tiling.patches), origins_(patches_.size()) {
-    const Coordinates tile = block_coordinates(tiling.grid);
-    origins_.back() = {tile[0], tile[1] * patches_.back().height, tile[2] * patches_.back().width,
-                       tile[3] * patches_.back().channels};
-    for (size_t i = context.group.size(); i-- > 0;) {
-      const KernelScope scope = context.scope(i);
-      origins_[i] = {tile[0], scope.window_down().source(origins_[i + 1][1]),
-                     scope.window_across().source(origins_[i + 1][2]), tile[3] * patches_[i].channels};
-    }
-  }
+      : context_(context), patches_(tiling.patches), origins_(patch_origins(context, tiling)) {}
 
-  BlockCode print() && {
-    load_image();
+  BlockCode print(const ReadImage& read_image) && {
+    load_image(read_image);
     for (size_t i = 0; i < context_.group.size(); ++i) convolve(i);
     return std::move(code_);
   }
@@ -77,29 +82,35 @@ class DepthwisePrinter {
     return y * patches_[patch].pitch + x * patches_[patch].channels + channel + patches_[patch].offset;
   }
 
-  void load_image() {
-    const KernelScope scope = context_.scope(0);
-    const Shape& shape = scope.operand_shape(0);
+  void load_image(const ReadImage& read_image) {
+    const Shape& shape = context_.scope(0).operand_shape(0);
     const Patch& patch = patches_[0];
     const int64_t width = widest_vector(shape[3], std::min<int64_t>(8, patch.channels));
     const Shape vectors{patch.height, patch.width, patch.channels / width};
+    const auto print_pass = [&](const Index& pass) {
+      Bounds in_patch;
+      Bounds in_image;
+      const Coordinates at =
+          unflatten(in_patch.clamp(pass * kThreads + thread_index(), element_count(vectors)), vectors);
+      const Coordinates& origin = origins_[0];
+      const ImageVector vector = read_image(
+          width, {at[0], at[1], at[2] * width},
+          {origin[0], in_image.clamp(origin[1] + at[0], shape[1]), in_image.clamp(origin[2] + at[1], shape[2]),
+           in_image.clamp(origin[3] / width + at[2], shape[3] / width) * width + element_index(width)});
+      return fill(kPatchLoad, {{"read", vector.statements},
+                               {"in_patch", in_patch.condition()},
+                               {"to", in_shared(0, at[0], at[1], at[2] * width)},
+                               {"in_image", in_image.condition()},
+                               {"vector", vector.name}});
+    };
+    // Spelled out, a few passes become early loads.
+    constexpr int64_t kMostSpelledPasses = 6;
     const int64_t passes = ceil_div(element_count(vectors), kThreads);
-    const Index item = Index::variable("pass", passes) * kThreads + thread_index();
-    Bounds in_patch;
-    Bounds in_image;
-    const Coordinates at = unflatten(in_patch.clamp(item, element_count(vectors)), vectors);
-    const Coordinates& origin = origins_[0];
-    VecPrinter printer(context_, scope.kernel, width);
-    const std::string vector = printer.element(
-        scope.anchor().inputs[0],
-        {origin[0], in_image.clamp(origin[1] + at[0], shape[1]), in_image.clamp(origin[2] + at[1], shape[2]),
-         in_image.clamp(origin[3] / width + at[2], shape[3] / width) * width + element_index(width)});
-    code_.body += fill(kPatchLoad, {{"passes", passes},
-                                    {"read", printer.statements()},
-                                    {"in_patch", in_patch.condition()},
-                                    {"to", in_shared(0, at[0], at[1], at[2] * width)},
-                                    {"in_image", in_image.condition()},
-                                    {"vector", vector}});
+    if (passes > kMostSpelledPasses) {
+      code_.body += fill(kPasses, {{"passes", passes}, {"body", print_pass(Index::variable("pass", passes))}});
+    } else {
+      for (int64_t pass = 0; pass < passes; ++pass) code_.body += print_pass(pass);
+    }
   }
 
   void convolve(size_t kernel) {
@@ -150,11 +161,21 @@ class DepthwisePrinter {
     const Coordinates at{origin[0], in_image.clamp(origin[1] + y, shape[1]), in_image.clamp(origin[2] + x, shape[2]),
                          in_image.clamp(origin[3] + lane, shape[3])};
     VecPrinter printer(context_, scope.kernel, 1, "sums[x]");
+    const Index position = flatten(at, shape);
+    const TensorType& root = scope.root().type;
+    const std::string vector =
+        printer.element(scope.kernel.root, root.shape == shape ? at : unflatten(position, root.shape));
+    const int64_t strip = patches_[kernel + 1].strip;
     if (kernel + 1 == context_.group.size()) {
-      return fill(kFinishInMemory, {{"in_image", in_image.condition()}, {"write", printer.write(at, shape)}});
+      return fill(kFinishInMemory, {{"type", type_name(root.dtype)},
+                                    {"strip", strip},
+                                    {"epilogue", printer.statements()},
+                                    {"vector", vector},
+                                    {"in_image", in_image.condition()},
+                                    {"store", VecPrinter(context_, scope.kernel, 1).store(position, "results[x]")}});
     }
-    const std::string vector = printer.element(scope.kernel.root, at);
-    return fill(kFinishInPatch, {{"epilogue", printer.statements()},
+    return fill(kFinishInPatch, {{"strip", strip},
+                                 {"epilogue", printer.statements()},
                                  {"to", in_shared(kernel + 1, y, x, lane)},
                                  {"in_image", in_image.condition()},
                                  {"vector", vector}});
@@ -162,14 +183,37 @@ class DepthwisePrinter {
 
   const Context& context_;
   const std::vector<Patch>& patches_;
-  std::vector<Coordinates> origins_;  // of each patch in its image
+  std::vector<Coordinates> origins_;
   BlockCode code_;
 };
 
 }  // namespace
 
+std::vector<Coordinates> patch_origins(const Context& context, const DepthwiseTiling& tiling) {
+  const std::vector<Patch>& patches = tiling.patches;
+  const Coordinates tile = block_coordinates(tiling.grid);
+  std::vector<Coordinates> origins(patches.size());
+  origins.back() = {tile[0], tile[1] * patches.back().height, tile[2] * patches.back().width,
+                    tile[3] * patches.back().channels};
+  for (size_t i = context.group.size(); i-- > 0;) {
+    const KernelScope scope = context.scope(i);
+    origins[i] = {tile[0], scope.window_down().source(origins[i + 1][1]),
+                  scope.window_across().source(origins[i + 1][2]), tile[3] * patches[i].channels};
+  }
+  return origins;
+}
+
+BlockCode print_depthwise(const Context& context, const DepthwiseTiling& tiling, const ReadImage& read_image) {
+  return DepthwisePrinter(context, tiling).print(read_image);
+}
+
 BlockCode print_blocks(const Context& context, const DepthwisePattern& /*pattern*/, const DepthwiseTiling& tiling) {
-  return DepthwisePrinter(context, tiling).print();
+  const auto read_memory = [&](int64_t width, const Coordinates& /*in_patch*/, const Coordinates& in_image) {
+    VecPrinter printer(context, context.group.front(), width);
+    const std::string vector = printer.element(context.scope(0).anchor().inputs[0], in_image);
+    return ImageVector{printer.statements(), vector};
+  };
+  return print_depthwise(context, tiling, read_memory);
 }
 
 }  // namespace modelc::codegen::gpu

@@ -14,6 +14,17 @@ UNROLL for (idx pass = 0; pass < $passes; ++pass) {
 }
 )";
 
+// The address of a vector that is stored just as it is wanted.
+std::optional<std::string> stored_vector(const Context& context, const Operand& operand, const Coordinates& at,
+                                         DType dtype, int64_t width) {
+  const std::optional<Address> address = address_of({context.signature, *operand.kernel}, operand.value, at);
+  if (!address) return std::nullopt;
+  const Pointer source = context.signature.pointer_to(address->value);
+  if (source.dtype != dtype || !is_whole_vector(context.signature, source, address->position, width))
+    return std::nullopt;
+  return fmt::format("{} + ({})", source.name, address->position.substitute(kElement, 0).text());
+}
+
 // Whether memory runs from line to line, and not along a line.
 bool is_transposed(const Context& context, const Operand& operand) {
   Bounds unused;
@@ -63,6 +74,13 @@ Operand right_operand(const KernelScope& scope, const Index& batch) {
   return {&scope.kernel, node.inputs[1], product.columns, product.depth, product.depth, locate};
 }
 
+Operand transposed(const Operand& operand) {
+  const auto swapped = [locate = operand.locate](const Index& first, const Index& second, Bounds& bounds) {
+    return locate(second, first, bounds);
+  };
+  return {operand.kernel, operand.value, operand.terms, operand.lines, operand.lines, swapped};
+}
+
 std::string offset_in(const SharedTile& tile, const Index& line, const Index& term) {
   constexpr int64_t kStep = WaveGroups::kTerms;
   if (!tile.is_swizzled) return "(" + (line * tile.pitch() + term).text() + ")";
@@ -94,14 +112,10 @@ TileLoad print_tile_load(const Context& context, const Operand& operand, const S
   };
 
   const int64_t bytes = term_width * size_of(tile.dtype);
-  const std::optional<Address> address = address_of({context.signature, *operand.kernel}, operand.value, at);
-  if (address && bytes >= 4 && !across_lines) {
-    const Pointer source = context.signature.pointer_to(address->value);
-    if (source.dtype == tile.dtype && is_whole_vector(context.signature, source, address->position, width)) {
-      const std::string from = fmt::format("{} + ({})", source.name, address->position.substitute(kElement, 0).text());
-      return {passes_of("", fmt::format("start_copy<{}>({}, {}, {});", bytes, to, from, is_term.condition())),
-              TileCopy{passes, bytes, to, from, is_term.condition()}};
-    }
+  if (const auto from =
+          bytes >= 4 && !across_lines ? stored_vector(context, operand, at, tile.dtype, width) : std::nullopt) {
+    return {passes_of("", fmt::format("start_copy<{}>({}, {}, {});", bytes, to, *from, is_term.condition())),
+            TileCopy{passes, bytes, to, *from, is_term.condition()}};
   }
   VecPrinter printer(context, *operand.kernel, width);
   const std::string vector =
@@ -109,6 +123,20 @@ TileLoad print_tile_load(const Context& context, const Operand& operand, const S
   return {passes_of(printer.statements(), across_lines
                                               ? fmt::format("EACH({}) store({}, splat<1>({}[el]));", width, to, vector)
                                               : fmt::format("store({}, {});", to, vector))};
+}
+
+HeldVector print_held_vector(const Context& context, const Operand& operand, const Index& line,
+                             const Index& first_term) {
+  constexpr int64_t kWidth = 8;
+  Bounds is_term;
+  const Index term = is_term.clamp(first_term / kWidth, operand.terms / kWidth) * kWidth + element_index(kWidth);
+  const Coordinates at = operand.locate(line.clamped(operand.lines), term, is_term);
+  if (const auto from = stored_vector(context, operand, at, DType::F16, kWidth)) {
+    return {"", fmt::format("{} ? fetch<16>({}) : raw<16>{{}}", is_term.condition(), *from)};
+  }
+  VecPrinter printer(context, *operand.kernel, kWidth);
+  const std::string vector = printer.element(operand.value, at);
+  return {printer.statements(), fmt::format("pack(zero_unless({}, {}))", is_term.condition(), vector)};
 }
 
 }  // namespace modelc::codegen::gpu

@@ -25,6 +25,9 @@ struct Operand {
 Operand left_operand(const KernelScope& scope, const Index& batch);
 Operand right_operand(const KernelScope& scope, const Index& batch);
 
+// Of a matrix product, with its terms as lines.
+Operand transposed(const Operand& operand);
+
 // An expression for an element's place in a tile.
 std::string offset_in(const SharedTile& tile, const Index& line, const Index& term);
 
@@ -47,5 +50,14 @@ struct TileLoad {
 // repeat the last, and terms past the end are zero.
 TileLoad print_tile_load(const Context& context, const Operand& operand, const SharedTile& tile,
                          const std::string& destination, const Index& first_line, const Index& first_term);
+
+// Statements, and then an expression for the raw<16> of eight halves. They are zero past the last term.
+struct HeldVector {
+  std::string read;
+  std::string bits;
+};
+
+HeldVector print_held_vector(const Context& context, const Operand& operand, const Index& line,
+                             const Index& first_term);
 
 }  // namespace modelc::codegen::gpu

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "codegen/gpu/kernels/operands.h"
 #include "codegen/gpu/kernels/product_finish.h"
+#include "codegen/gpu/kernels/wave_share.h"
 #include "codegen/print/scalar_functions.h"
 #include "codegen/print/text.h"
 
@@ -31,6 +32,7 @@ for (idx chunk = 0; chunk < $preloaded; ++chunk) {
   $preload_right
   end_copy_group();
 }
+$wait_for_weights
 $tile tile;
 #pragma unroll 1
 for (idx chunk = 0; chunk < $chunks; ++chunk) {
@@ -86,9 +88,24 @@ for (idx pair = 0; pair < $chunks; pair += 2) {
 }
 )";
 
-constexpr std::string_view kWritePartials = R"(
+// The weights reach registers while the rows are on their way.
+constexpr std::string_view kMultiplyHeldRows = R"(
+raw<16> rows[$steps][$octets];
+UNROLL for (idx step = 0; step < $steps; ++step) {
+  UNROLL for (idx octet = 0; octet < $octets; ++octet) {
+    $read
+    rows[step][octet] = $bits;
+  }
+}
+wait_for_bulk_copies();
 __syncthreads();
-f32* const partials = (f32*)shared;
+$tile tile;
+UNROLL for (idx step = 0; step < $steps; ++step) tile.step_held<$pitch>(rows[step], rights + ($right));
+)";
+
+constexpr std::string_view kWritePartials = R"(
+$leave_operands
+f32* const partials = (f32*)(shared + $first);
 tile.write<$partial_pitch>(partials + ($partial_offset));
 )";
 
@@ -99,11 +116,6 @@ wait_for_cluster();
 $finish
 arrive_in_cluster_unordered();
 wait_for_cluster();
-)";
-
-constexpr std::string_view kWaveSteps = R"(
-#pragma unroll $unrolled
-for (idx term = 0; term < $terms; term += $step) tile.step<$left_pitch, $right_pitch>(lefts + ($left) + term, rights + ($right) + term);
 )";
 
 // In the axes of grid(). Blocks that run together should share the larger operand, so that it is read from memory once.
@@ -130,28 +142,64 @@ class ProductPrinter {
         chunk_(Index::variable("chunk", tiling_.chunks)) {}
 
   BlockCode print() const {
-    const Index first_term = (place_.split * tiling_.chunks + chunk_) * tiling_.left.terms;
-    const TileLoad left =
-        print_tile_load(context_, left_before_norm(), tiling_.left, "to", place_.first_row, first_term);
-    const TileLoad right = has_weights_ ? load_weights()
-                                        : print_tile_load(context_, right_operand(scope_, place_.batch), tiling_.right,
-                                                          "to", place_.first_column, first_term);
-    BlockCode code{loader("left", tiling_.left, 0, left)};
-    const std::string right_loader = loader("right", tiling_.right, tiling_.stages * tiling_.left.bytes(), right);
-    if (preloads_weights()) {
-      code.start = right_loader + fill(kPreloadWeights, {{"preloaded", tiling_.preloaded()}});
-    } else {
-      code.body += right_loader;
-    }
+    BlockCode code = tiling_.holds_rows ? multiply_held_rows() : multiply_in_chunks();
     const std::string finish = print_product_finish(context_, tiling_, place_, norm_);
-    const std::string fetch =
-        std::string(left.copy ? "fetch_left(chunk, slot);\n" : "") + (right.copy ? "fetch_right(chunk, slot);" : "");
-    code.body += multiply(fetch) +
-                 (tiling_.splits > 1 ? fill(kFinishInCluster, {{"finish", finish}}) : "__syncthreads();\n" + finish);
+    code.body +=
+        fill(kWritePartials, {{"leave_operands", tiling_.partial_offset == 0 ? "__syncthreads();" : ""},
+                              {"first", tiling_.partial_offset},
+                              {"partial_pitch", tiling_.partial_pitch()},
+                              {"partial_offset", WaveShare::of(context_.machine, tiling_).partial_offset(tiling_)}}) +
+        (tiling_.splits > 1 ? fill(kFinishInCluster, {{"finish", finish}}) : "__syncthreads();\n" + finish);
     return code;
   }
 
  private:
+  BlockCode multiply_held_rows() const {
+    const WaveShare share = WaveShare::of(context_.machine, tiling_);
+    const int64_t steps = tiling_.left.terms / (ProductTiling::kHeldTerms * tiling_.slices);
+    const int64_t octets = ceil_div(tiling_.left.lines / tiling_.waves_down, 8);
+    const Index lane = thread_index() % context_.machine.wave_size;
+    const Index term = (Index::variable("step", steps) * tiling_.slices + share.slice) * ProductTiling::kHeldTerms;
+    const Index row = place_.first_row + share.row + Index::variable("octet", octets) * 8 + lane / 4;
+    const HeldVector vector = print_held_vector(context_, left_before_norm(), row, term + lane % 4 * 8);
+    return {fill(kMultiplyHeldRows, {{"steps", steps},
+                                     {"octets", octets},
+                                     {"read", vector.read},
+                                     {"bits", vector.bits},
+                                     {"tile", wave_tile_type(tiling_, norm_.has_value())},
+                                     {"pitch", tiling_.right.pitch()},
+                                     {"right", share.column * tiling_.right.pitch() + term}}),
+            "f16* const rights = (f16*)shared;\n" + start_bulk_weights({context_, tiling_, norm_})};
+  }
+
+  std::string start_bulk_weights(const PackedWeights& weights) const {
+    return "begin_bulk_copies();\n" + weights.print_bulk_load(first_chunk_of_weights(), "rights");
+  }
+
+  BlockCode multiply_in_chunks() const {
+    const Index first_term = (place_.split * tiling_.chunks + chunk_) * tiling_.left.terms;
+    const TileLoad left =
+        print_tile_load(context_, left_before_norm(), tiling_.left, "to", place_.first_row, first_term);
+    std::optional<PackedWeights> weights;
+    if (has_weights_) weights.emplace(context_, tiling_, norm_);
+    const TileLoad right = weights ? weights->print_load(first_chunk_of_weights() + chunk_)
+                                   : print_tile_load(context_, right_operand(scope_, place_.batch), tiling_.right, "to",
+                                                     place_.first_column, first_term);
+    BlockCode code{loader("left", tiling_.left, 0, left)};
+    const std::string right_loader = loader("right", tiling_.right, tiling_.right_offset(), right);
+    if (preloads_in_bulk()) {
+      code.start = right_loader + start_bulk_weights(weights.value());
+    } else if (preloads_weights()) {
+      code.start = right_loader + fill(kPreloadWeights, {{"preloaded", tiling_.preloaded()}});
+    } else {
+      code.body += right_loader;
+    }
+    const std::string fetch =
+        std::string(left.copy ? "fetch_left(chunk, slot);\n" : "") + (right.copy ? "fetch_right(chunk, slot);" : "");
+    code.body += multiply(fetch);
+    return code;
+  }
+
   Operand left_before_norm() const {
     Operand operand = left_operand(scope_, place_.batch);
     if (!norm_) return operand;
@@ -167,6 +215,11 @@ class ProductPrinter {
 
   // A block that starts late has no wait to fill, and its first chunk would queue behind those weights.
   bool preloads_weights() const { return has_weights_ && !uses_registers() && !tiling_.is_streamed; }
+
+  // The large products of wave groups gained nothing from it.
+  bool preloads_in_bulk() const {
+    return preloads_weights() && context_.machine.overlaps_launches && !tiling_.uses_wave_groups;
+  }
 
   std::string loader(const std::string& side, const SharedTile& tile, int64_t offset, const TileLoad& load) const {
     const auto print_load = [&](const std::string& statements) {
@@ -192,15 +245,13 @@ class ProductPrinter {
     return print_copy(kFetcher) + print_load(print_copy(kEmptyRegisters));
   }
 
-  TileLoad load_weights() const {
+  Index first_chunk_of_weights() const {
     const Shape& shape = scope_.operand_shape(1);
     Bounds unused;
     const Index matrix = product_.is_conv ? place_.batch
                                           : flatten(right_operand(scope_, place_.batch).locate(0, 0, unused), shape) /
                                                 (product_.depth * product_.columns);
-    const Index chunk =
-        ((matrix * tiling_.grid()[1] + tile_[1]) * tiling_.splits + place_.split) * tiling_.chunks + chunk_;
-    return print_weights_load(context_, tiling_, norm_, chunk);
+    return ((matrix * tiling_.grid()[1] + tile_[1]) * tiling_.splits + place_.split) * tiling_.chunks;
   }
 
   struct TileText {
@@ -209,61 +260,44 @@ class ProductPrinter {
     std::string finish_chunk;
   };
 
-  // The tile's argument that makes it find the moments for a folded norm.
-  std::string sharers() const { return norm_ ? fmt::format(", {}", tiling_.waves_across) : ""; }
-
-  TileText wave_tile(const Index& slice, const Index& row, const Index& column) const {
-    const auto first = [&](const SharedTile& tile, const Index& line) {
-      return chunk_ % tiling_.stages * tile.elements() + line * tile.pitch() + slice * kTileTerms;
+  TileText wave_tile() const {
+    const auto chunk_of = [&](const char* tiles, const SharedTile& tile) {
+      return fmt::format("{} + ({})", tiles, (chunk_ % tiling_.stages * tile.elements()).text());
     };
-    const bool has_halves = tiling_.left.dtype == DType::F16;
-    return {fmt::format("{}Tile<{}, {}{}>", has_halves ? "Half" : "Float", tiling_.left.lines / tiling_.waves_down,
-                        tiling_.columns / tiling_.waves_across, sharers()),
-            "",
-            // Beside two chunks, registers have room for the operands of only one step in float32.
-            fill(kWaveSteps, {{"unrolled", uses_registers() && !has_halves ? 1 : 8},
-                              {"terms", tiling_.left.terms},
-                              {"step", kTileTerms * tiling_.slices},
-                              {"left_pitch", tiling_.left.pitch()},
-                              {"right_pitch", tiling_.right.pitch()},
-                              {"left", first(tiling_.left, row)},
-                              {"right", first(tiling_.right, column)}})};
+    return {wave_tile_type(tiling_, norm_.has_value()), "",
+            print_wave_steps(context_.machine, tiling_, chunk_of("lefts", tiling_.left),
+                             chunk_of("rights", tiling_.right))};
   }
 
-  TileText wave_group_tile(const Index& row, const Index& column) const {
+  TileText wave_group_tile(const WaveShare& share) const {
+    const int64_t terms = tiling_.left.terms / tiling_.slices;
     const auto first = [&](const SharedTile& tile, const Index& line) {
-      return (chunk_ % tiling_.stages * tile.elements() + line * WaveGroups::kTerms).text();
+      return (chunk_ % tiling_.stages * tile.elements() + share.slice * terms * tile.lines + line * WaveGroups::kTerms)
+          .text();
     };
-    const std::string rows = first(tiling_.left, row / WaveGroups::kRows * WaveGroups::kRows);
-    return {fmt::format("WarpgroupTile<{}{}>", tiling_.columns / tiling_.waves_across, sharers()),
-            fmt::format("tile.start<{}, {}, {}>(lefts + ({}), rights + ({}));", tiling_.left.terms, tiling_.rows,
-                        tiling_.columns, rows, first(tiling_.right, column)),
-            fmt::format("tile.finish<{}, {}, {}>(lefts + ({}));", tiling_.left.terms, tiling_.rows,
-                        tiling_.unfinished_chunks(), rows)};
+    const std::string rows = first(tiling_.left, share.row / WaveGroups::kRows * WaveGroups::kRows);
+    return {
+        fmt::format("WarpgroupTile<{}{}>", tiling_.columns / tiling_.waves_across,
+                    norm_ ? fmt::format(", {}", tiling_.waves_across) : ""),
+        fmt::format("tile.start<{}, {}, {}>(lefts + ({}), rights + ({}));", terms, tiling_.rows, tiling_.columns, rows,
+                    first(tiling_.right, share.column)),
+        fmt::format("tile.finish<{}, {}, {}>(lefts + ({}));", terms, tiling_.rows, tiling_.unfinished_chunks(), rows)};
   }
 
-  // Neighbouring waves share their rows, unless they form a group.
   std::string multiply(const std::string& fetch) const {
-    const Index wave = wave_index(context_.machine);
-    const Index slice = wave / (tiling_.waves_down * tiling_.waves_across);
-    const Index down = (tiling_.uses_wave_groups ? wave : wave / tiling_.waves_across) % tiling_.waves_down;
-    const Index across = (tiling_.uses_wave_groups ? wave / tiling_.waves_down : wave) % tiling_.waves_across;
-    const Index row = down * (tiling_.left.lines / tiling_.waves_down);
-    const Index column = across * (tiling_.columns / tiling_.waves_across);
-    const TileText tile = tiling_.uses_wave_groups ? wave_group_tile(row, column) : wave_tile(slice, row, column);
+    const WaveShare share = WaveShare::of(context_.machine, tiling_);
+    const TileText tile = tiling_.uses_wave_groups ? wave_group_tile(share) : wave_tile();
     return fill(uses_registers() ? kMultiplyThroughRegisters : kMultiply,
                 {{"fetch", fetch},
                  {"preloaded", tiling_.preloaded()},
                  {"preload_right", preloads_weights() ? "" : "load_right(chunk);"},
+                 {"wait_for_weights", preloads_in_bulk() ? "wait_for_bulk_copies();" : ""},
                  {"tile", tile.type},
                  {"chunks", tiling_.chunks},
                  {"for_wave_groups", tiling_.uses_wave_groups ? "true" : "false"},
                  {"start_chunk", tile.start_chunk},
                  {"finish_last_chunk", tiling_.uses_wave_groups ? "tile.wait();" : ""},
-                 {"finish_chunk", tile.finish_chunk}}) +
-           fill(kWritePartials,
-                {{"partial_pitch", tiling_.partial_pitch()},
-                 {"partial_offset", (slice * tiling_.left.lines + row) * tiling_.partial_pitch() + column}});
+                 {"finish_chunk", tile.finish_chunk}});
   }
 
   const Context& context_;

@@ -16,6 +16,13 @@ UNROLL for (idx pass = 0; pass < $passes; ++pass) {
 }
 )";
 
+constexpr std::string_view kLoadTo = R"(
+{
+  f16* const to = $pointer;
+  $load
+}
+)";
+
 std::vector<float> per_term(const ir::Graph& graph, const std::optional<ir::Value>& constant, int64_t terms,
                             float otherwise) {
   if (!constant) return std::vector<float>(terms, otherwise);  // NOLINT(modernize-return-braced-init-list)
@@ -43,9 +50,21 @@ std::string norm_identity(const std::optional<FoldedNorm>& norm) {
   return norm ? fmt::format("norm {} {}", norm->scale.value_or(-1), norm->shift.value_or(-1)) : "";
 }
 
+// A chunk's elements in the weights. For bulk copies they lie as in shared memory.
+struct ChunkLayout {
+  SharedTile tile;
+  bool is_as_in_tile = false;
+
+  int64_t elements() const { return is_as_in_tile ? tile.elements() : tile.lines * tile.terms; }
+  int64_t offset(int64_t column, int64_t term) const {
+    return is_as_in_tile ? tile.offset(column, term) : column * tile.terms + term;
+  }
+};
+
 // `convert` is given each weight and its term.
 template <typename T, typename Convert>
-void pack_chunks(const Tensor& weights, const ProductTiling& tiling, T* out, const Convert& convert) {
+void pack_chunks(const Tensor& weights, const ProductTiling& tiling, const ChunkLayout& layout, T* out,
+                 const Convert& convert) {
   const Product& product = tiling.product;
   const int64_t matrices = weights.elements() / (product.depth * product.columns);
   const int64_t term_stride = product.is_conv ? matrices * product.columns : product.columns;
@@ -55,11 +74,12 @@ void pack_chunks(const Tensor& weights, const ProductTiling& tiling, T* out, con
     for (int64_t first_column = 0; first_column < product.columns; first_column += tiling.columns) {
       const int64_t columns = std::min(tiling.columns, product.columns - first_column);
       for (int64_t term = 0; term < product.depth; ++term) {
-        T* const to = out + term / terms * tiling.columns * terms + term % terms;
+        T* const to = out + term / terms * layout.elements();
         const T* const from = source + term * term_stride + first_column;
-        for (int64_t column = 0; column < columns; ++column) to[column * terms] = convert(from[column], term);
+        for (int64_t column = 0; column < columns; ++column)
+          to[layout.offset(column, term % terms)] = convert(from[column], term);
       }
-      out += tiling.splits * tiling.chunks * tiling.columns * terms;
+      out += tiling.splits * tiling.chunks * layout.elements();
     }
   }
 }
@@ -69,35 +89,41 @@ Pointer packed_weights(const Context& context, const ProductTiling& tiling, cons
   const Product& product = tiling.product;
   const int64_t matrices = context.graph()[value].type.elements() / (product.depth * product.columns);
   const int64_t depth = tiling.splits * tiling.chunks * tiling.right.terms;
-  const auto pack = [graph = context.signature.fusion().graph, value, tiling, norm](std::span<std::byte> out) {
+  const ChunkLayout chunk{tiling.right, context.machine.overlaps_launches};
+  const auto pack = [graph = context.signature.fusion().graph, value, tiling, chunk, norm](std::span<std::byte> out) {
     const Tensor weights = float_constant(*graph, value, tiling.right.dtype);
     const auto unchanged = [](auto weight, int64_t /*term*/) { return weight; };
     auto* const halves = reinterpret_cast<uint16_t*>(out.data());
     if (tiling.right.dtype == DType::F32)
-      return pack_chunks(weights, tiling, reinterpret_cast<float*>(out.data()), unchanged);
-    if (!norm) return pack_chunks(weights, tiling, halves, unchanged);
+      return pack_chunks(weights, tiling, chunk, reinterpret_cast<float*>(out.data()), unchanged);
+    if (!norm) return pack_chunks(weights, tiling, chunk, halves, unchanged);
     const std::vector<float> scales = relative_scales(*graph, *norm, tiling.product.depth);
-    pack_chunks(weights, tiling, halves,
+    pack_chunks(weights, tiling, chunk, halves,
                 [&](uint16_t weight, int64_t term) { return scaled_half(weight, scales[term]); });
   };
-  const std::string layout = fmt::format("chunks {} {} {} {} {} {}", matrices, product.is_conv, tiling.columns,
-                                         tiling.right.terms, depth, norm_identity(norm));
+  const std::string layout = fmt::format("chunks {} {} {} {} {} {} {}", matrices, product.is_conv, tiling.columns,
+                                         tiling.right.pitch(), tiling.right.terms, depth, norm_identity(norm));
   return context.signature.packed(value, layout, tiling.right.dtype,
-                                  matrices * round_up(product.columns, tiling.columns) * depth, pack);
+                                  matrices * tiling.grid()[1] * tiling.splits * tiling.chunks * chunk.elements(), pack);
 }
 
 }  // namespace
 
-TileLoad print_weights_load(const Context& context, const ProductTiling& tiling, const std::optional<FoldedNorm>& norm,
-                            const Index& chunk) {
-  const Pointer weights = packed_weights(context, tiling, norm);
-  const int64_t elements = tiling.columns * tiling.right.terms;
+PackedWeights::PackedWeights(const Context& context, const ProductTiling& tiling, const std::optional<FoldedNorm>& norm)
+    : tiling_(tiling),
+      is_as_in_tile_(context.machine.overlaps_launches),
+      pointer_(packed_weights(context, tiling, norm)) {}
+
+TileLoad PackedWeights::print_load(const Index& chunk) const {
+  const ChunkLayout layout{tiling_.right, is_as_in_tile_};
+  const int64_t elements = layout.elements();
   const Index first = chunk * elements;
-  const int64_t width = 16 / size_of(weights.dtype);
+  const int64_t width = 16 / size_of(pointer_.dtype);
   const int64_t passes = ceil_div(elements / width, kThreads);
   const auto offset_of = [&](const Index& vector) {
-    const Coordinates at = unflatten(vector, {tiling.columns, tiling.right.terms / width});
-    return offset_in(tiling.right, at[0], at[1] * width);
+    if (layout.is_as_in_tile) return "(" + (vector * width).text() + ")";
+    const Coordinates at = unflatten(vector, {tiling_.columns, tiling_.right.terms / width});
+    return offset_in(tiling_.right, at[0], at[1] * width);
   };
   const Index item = Index::variable("pass", passes) * kThreads + thread_index();
   Bounds in_tile;
@@ -105,10 +131,27 @@ TileLoad print_weights_load(const Context& context, const ProductTiling& tiling,
   return {fill(kCopyWeights, {{"passes", passes},
                               {"in_tile", in_tile.condition()},
                               {"to", offset_of(item)},
-                              {"weights", weights.name},
+                              {"weights", pointer_.name},
                               {"from", first + item * width}}),
           TileCopy{passes, 16, "to + " + offset_of(inside),
-                   fmt::format("{} + ({})", weights.name, (first + inside * width).text()), "true"}};
+                   fmt::format("{} + ({})", pointer_.name, (first + inside * width).text()), "true"}};
+}
+
+std::string PackedWeights::print_bulk_load(const Index& first_chunk, const std::string& to) const {
+  MODELC_ASSERT(is_as_in_tile_);
+  return fmt::format("start_bulk_copy({}, {} + ({}), {});\n", to, pointer_.name,
+                     (first_chunk * tiling_.right.elements()).text(), tiling_.preloaded() * tiling_.right.bytes());
+}
+
+WholeWeights print_whole_weights(const Context& context, std::span<const WeightsTile> tiles) {
+  const bool is_bulk = context.machine.overlaps_launches;
+  WholeWeights text = is_bulk ? WholeWeights{"begin_bulk_copies();\n", "wait_for_bulk_copies();"} : WholeWeights{};
+  for (const WeightsTile& tile : tiles) {
+    const PackedWeights weights(context.of({*tile.kernel}), *tile.tiling);
+    text.start += is_bulk ? weights.print_bulk_load(tile.number, tile.pointer)
+                          : fill(kLoadTo, {{"pointer", tile.pointer}, {"load", weights.print_load(tile.number).text}});
+  }
+  return text;
 }
 
 Pointer packed_norm_sums(const Context& context, const FoldedNorm& norm) {

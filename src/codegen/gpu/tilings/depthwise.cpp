@@ -1,6 +1,7 @@
 #include "codegen/gpu/tilings/depthwise.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 
@@ -8,7 +9,8 @@ namespace modelc::codegen::gpu {
 namespace {
 
 constexpr int64_t kLongestStrip = 8;
-constexpr int64_t kLongestTileSide = 32;
+// Powers of two, and between them lengths that short strips divide.
+constexpr std::array kTileSides{1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 16, 20, 24, 32};
 constexpr int64_t kBanks = 32;  // of shared memory, a float wide each
 
 // A wave reads shared memory once a cycle, while several compute.
@@ -75,16 +77,19 @@ std::optional<DepthwiseTiling> tiling_for(const Setting& setting, const Group& g
 std::vector<Patch> possible_tiles(const Shape& result) {
   std::vector<Patch> tiles;
   for (const int64_t channels : {8, 16, 32, 64}) {
-    for (int64_t height = 1; height < 2 * result[1] && height <= kLongestTileSide; height *= 2) {
-      for (int64_t width = 1; width < 2 * result[2] && width <= kLongestTileSide; width *= 2) {
-        tiles.push_back({height, width, channels});
+    for (const int64_t height : kTileSides) {
+      for (const int64_t width : kTileSides) {
+        if (height < 2 * result[1] && width < 2 * result[2]) tiles.push_back({height, width, channels});
       }
     }
   }
   return tiles;
 }
 
-double depthwise_cycles(const Site& site, const DepthwiseTiling& tiling) {
+}  // namespace
+
+double depthwise_cycles(const Site& site, const Group& convolutions, const DepthwiseTiling& tiling,
+                        double other_cycles) {
   const DepthwiseCosts& costs = site.machine.costs.depthwise;
   const auto sectors = [&](const Patch& patch) {
     return patch.height * patch.width * ceil_div(patch.channels, costs.sector_channels);
@@ -92,45 +97,43 @@ double depthwise_cycles(const Site& site, const DepthwiseTiling& tiling) {
   const Patch& image = tiling.patches.front();
   int64_t cycles = sectors(image) + sectors(tiling.patches.back()) +
                    ceil_div(image.height * image.width * image.channels, 8 * kThreads) * costs.load_pass;
-  for (size_t i = 0; i < site.group.size(); ++i) {
-    cycles += strip_cycles(site, site.anchor_of(site.group[i]), tiling.patches[i + 1]);
-  }
   const int64_t blocks = element_count(tiling.grid);
   const double load = static_cast<double>(blocks) / static_cast<double>(site.multiprocessors);
-  return (load + 1) * (static_cast<double>(cycles) + costs.block) +
+  for (size_t i = 0; i < convolutions.size(); ++i) {
+    cycles += strip_cycles(site, site.anchor_of(convolutions[i]), tiling.patches[i + 1]);
+    // The first blocks load their taps while they wait.
+    if (load > 2) cycles += site.product_of(convolutions[i]).taps * site.machine.waves();
+  }
+  const double crowding = load <= 1 && site.machine.keeps_blocks_apart() ? costs.crowding_apart : load + 1;
+  return crowding * (static_cast<double>(cycles) + other_cycles + costs.block) +
          static_cast<double>(ceil_div(blocks, 2 * site.multiprocessors)) * costs.round;
 }
 
-std::string depthwise_key(const Site& site) {
+std::string depthwise_key(const Setting& setting, const Group& convolutions) {
   std::string key = "depthwise";
-  for (const Kernel& kernel : site.group) {
-    for (const ir::Value operand : site.anchor_of(kernel).inputs)
-      key += " " + to_string(site.graph()[operand].type.shape);
+  for (const Kernel& kernel : convolutions) {
+    for (const ir::Value operand : setting.anchor_of(kernel).inputs)
+      key += " " + to_string(setting.graph()[operand].type.shape);
   }
-  return key + " " + to_string(site.anchor().type.shape);
+  return key + " " + to_string(setting.anchor_of(convolutions.back()).type.shape);
 }
-
-}  // namespace
 
 std::string DepthwiseTiling::text() const {
   return fmt::format("{}x{}x{}", patches.back().height, patches.back().width, patches.back().channels);
 }
 
-bool has_depthwise_tiling(const Setting& setting, const Group& group) {
-  return std::ranges::any_of(possible_tiles(setting.anchor_of(group.back()).type.shape),
-                             [&](const Patch& tile) { return tiling_for(setting, group, tile).has_value(); });
+std::vector<DepthwiseTiling> depthwise_tilings(const Setting& setting, const Group& convolutions) {
+  std::vector<DepthwiseTiling> tilings;
+  for (const Patch& tile : possible_tiles(setting.anchor_of(convolutions.back()).type.shape)) {
+    if (const auto tiling = tiling_for(setting, convolutions, tile)) tilings.push_back(*tiling);
+  }
+  return tilings;
 }
 
 DepthwiseTiling choose_tiling(const Site& site, const DepthwisePattern& /*pattern*/) {
-  std::vector<std::pair<double, DepthwiseTiling>> ranked;
-  for (const Patch& tile : possible_tiles(site.anchor().type.shape)) {
-    if (const auto tiling = tiling_for(site, site.group, tile))
-      ranked.emplace_back(depthwise_cycles(site, *tiling), *tiling);
-  }
-  std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
-  std::vector<std::string> names(std::min(ranked.size(), kMostCandidates));
-  for (size_t i = 0; i < names.size(); ++i) names[i] = ranked[i].second.text();
-  return ranked.at(site.choose(depthwise_key(site), names)).second;
+  return site.choose_cheapest(
+      depthwise_key(site, site.group), depthwise_tilings(site, site.group),
+      [&](const DepthwiseTiling& tiling) { return depthwise_cycles(site, site.group, tiling); });
 }
 
 }  // namespace modelc::codegen::gpu

@@ -26,8 +26,15 @@ struct DepthwiseTiling {
   std::string text() const;
 };
 
-// Whether any tile of these convolutions fits in shared memory.
-bool has_depthwise_tiling(const Setting& setting, const Group& group);
+// Those tilings of these convolutions that fit in shared memory.
+std::vector<DepthwiseTiling> depthwise_tilings(const Setting& setting, const Group& convolutions);
+
+// Of a launch whose blocks each spend `other_cycles` too.
+double depthwise_cycles(const Site& site, const Group& convolutions, const DepthwiseTiling& tiling,
+                        double other_cycles = 0);
+
+// For tuning files.
+std::string depthwise_key(const Setting& setting, const Group& convolutions);
 
 DepthwiseTiling choose_tiling(const Site& site, const DepthwisePattern& pattern);
 

@@ -9,10 +9,11 @@ namespace modelc::codegen::gpu {
 // pass through shared memory, and then among slices of a block's waves.
 struct ProductTiling {
   static constexpr const char* kName = "product";
+  static constexpr int64_t kHeldTerms = 32;  // of one step on rows in registers
   static constexpr int64_t kMostPairedColumns = 128;
 
   Product product;
-  int64_t rows = 0;  // of a block
+  int64_t rows = 0;  // of a block: a multiple of kTileRows, or half of that if they are held
   int64_t columns = 0;
   int64_t waves_down = 1;
   int64_t waves_across = 1;
@@ -22,20 +23,27 @@ struct ProductTiling {
   int64_t stages = 1;  // chunks that shared memory holds
   SharedTile left{};   // one chunk; it has fewer lines than `rows` only in a product with under kTileRows
   SharedTile right{};
+  int64_t partial_offset = 0;  // bytes of shared memory before the partial sums
   int64_t sole_bytes = 0;  // if not 0, a block takes at least so much shared memory, to keep a multiprocessor to itself
+  int64_t widest_result = 8;  // elements in a vector of 16 bytes, or fewer
+  bool holds_rows = false;    // the left operand goes straight to registers, and `left` takes no shared memory
   bool uses_wave_groups = false;
   bool is_streamed = false;  // wave groups, in more blocks than run at once
 
   bool is_sole() const { return sole_bytes > 0; }
   // Its sums need the registers of two blocks.
   bool is_wide() const { return uses_wave_groups && columns > kMostPairedColumns; }
-  // With stages to spare, wave groups start on a chunk before they have finished the one before it.
+  // With stages to spare, wave groups start on a chunk before they have finished the one before it. Two stages
+  // are then in use, and the others must hold enough loads to cover the memory's delay.
   int64_t unfinished_chunks() const {
-    return uses_wave_groups && (chunks <= stages || stages >= (is_wide() ? 4 : 5)) ? 1 : 0;
+    const int64_t loads_needed = is_wide() ? 2 : 3;
+    return uses_wave_groups && (chunks <= stages || stages - 2 >= loads_needed) ? 1 : 0;
   }
   int64_t preloaded() const { return chunks <= stages ? chunks : stages - 1 - unfinished_chunks(); }
+  int64_t right_offset() const { return holds_rows ? 0 : stages * left.bytes(); }
+  int64_t operand_bytes() const { return right_offset() + stages * right.bytes(); }
 
-  // Each slice leaves its sums in shared memory, over the operands.
+  // Each slice leaves its sums in shared memory, after the operands, or else over them.
   int64_t partial_pitch() const { return columns + 8; }
   int64_t partial_bytes() const { return slices * left.lines * partial_pitch() * 4; }
 
@@ -49,6 +57,9 @@ struct ProductTiling {
   Footprint footprint() const;
   std::string text() const;
 };
+
+// Each way to lay single waves over the tile, whether or not they divide its columns.
+std::vector<ProductTiling> wave_arrangements(const Machine& machine, ProductTiling tiling);
 
 ProductTiling choose_tiling(const Site& site, const ProductPattern& pattern);
 

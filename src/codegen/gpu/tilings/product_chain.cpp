@@ -16,21 +16,14 @@ int64_t wave_steps(const ProductTiling& tiling) {
 
 // With the least padding, and then the fewest steps.
 std::optional<ProductTiling> arrange_waves(const Machine& machine, const Product& product, int64_t rows) {
-  const int64_t lines = product.rows < kTileRows && machine.matrix.takes_short_rows ? product.rows : rows;
   const auto cost = [](const ProductTiling& each) { return std::pair(each.right.bytes(), wave_steps(each)); };
   std::optional<ProductTiling> best;
-  for (int64_t down = 1; down * kTileRows <= rows; down *= 2) {
-    for (int64_t across = 1; down * across <= machine.waves(); across *= 2) {
-      ProductTiling tiling{.product = product,
-                           .rows = rows,
-                           .columns = round_up(product.columns, machine.matrix.columns * across),
-                           .waves_down = down,
-                           .waves_across = across,
-                           .slices = machine.waves() / (down * across)};
-      tiling.left = {DType::F16, lines, round_up(product.depth, kTileTerms * tiling.slices)};
-      tiling.right = {DType::F16, tiling.columns, tiling.left.terms};
-      if (tiling.fits_in_registers() && (!best || cost(tiling) < cost(*best))) best = tiling;
-    }
+  for (ProductTiling tiling : wave_arrangements(machine, {.product = product, .rows = rows})) {
+    tiling.columns = round_up(product.columns, machine.matrix.columns * tiling.waves_across);
+    tiling.left = {DType::F16, machine.matrix.lines_for(product.rows, rows),
+                   round_up(product.depth, kTileTerms * tiling.slices)};
+    tiling.right = {DType::F16, tiling.columns, tiling.left.terms};
+    if (tiling.fits_in_registers() && (!best || cost(tiling) < cost(*best))) best = tiling;
   }
   return best;
 }
@@ -71,15 +64,11 @@ bool has_product_chain_tiling(const Machine& machine, const ProductChainPattern&
 
 // Each block reads all the weights, so there should be no more blocks than run at once.
 ProductChainTiling choose_tiling(const Site& site, const ProductChainPattern& pattern) {
-  std::vector<ProductChainTiling> tilings = chain_tilings(site.machine, pattern);
-  std::ranges::stable_sort(tilings, {}, [&](const ProductChainTiling& tiling) {
-    return std::max(tiling.footprint().blocks, 2 * site.multiprocessors);
-  });
   const auto& [first, second] = pattern.products;
-  const std::string key = fmt::format("products {}x{}x{}x{}", first.rows, first.depth, first.columns, second.columns);
-  std::vector<std::string> names(tilings.size());
-  std::ranges::transform(tilings, names.begin(), &ProductChainTiling::text);
-  return tilings.at(site.choose(key, names));
+  return site.choose_cheapest(
+      fmt::format("products {}x{}x{}x{}", first.rows, first.depth, first.columns, second.columns),
+      chain_tilings(site.machine, pattern),
+      [&](const ProductChainTiling& tiling) { return std::max(tiling.footprint().blocks, 2 * site.multiprocessors); });
 }
 
 }  // namespace modelc::codegen::gpu

@@ -15,8 +15,9 @@ double overlapped(double a, double b, double unhidden) { return std::max(a, b) +
 double loading_cycles(const Machine& machine, const ProductTiling& tiling) {
   const ProductCosts& costs = machine.costs.product;
   const double early =
-      machine.preloads_weights ? costs.preloaded_share * real(tiling.preloaded()) / real(tiling.chunks) : 0;
-  const double term_bytes = real(tiling.left.lines) * size_of(tiling.left.dtype) +
+      machine.overlaps_launches ? costs.preloaded_share * real(tiling.preloaded()) / real(tiling.chunks) : 0;
+  const double readings = tiling.holds_rows ? 1 + costs.repeated_loading * real(tiling.waves_across - 1) : 1;
+  const double term_bytes = real(tiling.left.lines) * size_of(tiling.left.dtype) * readings +
                             real(tiling.columns) * size_of(tiling.right.dtype) * (1 - early);
   return real(tiling.chunks * tiling.left.terms) * term_bytes / costs.loaded_bytes;
 }
@@ -26,12 +27,13 @@ double computing_cycles(const Site& site, const ProductTiling& tiling) {
   const bool has_halves = tiling.left.dtype == DType::F16;
   const double depth = real(tiling.chunks * tiling.left.terms);
   const double barriers = real(tiling.chunks) * costs.chunk;
-  const double multiplying =
-      real(tiling.rows * tiling.columns) * depth / (has_halves ? costs.half_products : costs.float_products);
+  const double multiplying = real(std::max(tiling.rows, kTileRows) * tiling.columns) * depth /
+                             (has_halves ? costs.half_products : costs.float_products);
   if (tiling.uses_wave_groups) {
     return costs.wave_group_time * multiplying + real(tiling.chunks) * costs.wave_group_chunk + barriers;
   }
-  const double lines_read = real(tiling.rows * tiling.waves_across + tiling.columns * tiling.waves_down);
+  const double lines_read =
+      real((tiling.holds_rows ? 0 : tiling.rows * tiling.waves_across) + tiling.columns * tiling.waves_down);
   const double reading = depth * lines_read * size_of(tiling.left.dtype) / costs.shared_bytes;
   const double stepping =
       overlapped(reading, multiplying, costs.unhidden_reading) + depth / real(kTileTerms * tiling.slices) * costs.step;
@@ -57,16 +59,17 @@ double crowding(const ProductCosts& costs, double load) {
 
 double product_cycles(const Site& site, const ProductTiling& tiling) {
   const ProductCosts& costs = site.machine.costs.product;
-  const double unhidden = tiling.chunks > 2 ? costs.unhidden_loading : costs.unhidden_loading_of_two_chunks;
+  const double unhidden =
+      tiling.chunks > 2 || tiling.holds_rows ? costs.unhidden_loading : costs.unhidden_loading_of_two_chunks;
   const double block = overlapped(loading_cycles(site.machine, tiling), computing_cycles(site, tiling), unhidden) +
                        finishing_cycles(costs, tiling);
   const int64_t blocks = element_count(tiling.grid());
   const double load = real(blocks) / real(site.multiprocessors);
-  if (tiling.is_sole()) {
-    const double rounds = std::ceil(tiling.splits > 2 ? costs.large_cluster_crowding * load : load);
-    return rounds * block + (costs.sole_launch + rounds * costs.sole_round);
-  }
-  return crowding(costs, load) * block + real(ceil_div(blocks, 2 * site.multiprocessors)) * costs.round;
+  const double rounds = std::ceil(site.machine.span(blocks, tiling.splits) / real(site.multiprocessors));
+  if (tiling.is_sole()) return rounds * block + (costs.sole_launch + rounds * costs.sole_round);
+  const bool is_apart = site.machine.keeps_blocks_apart() && rounds == 1;
+  return (is_apart ? 1 : crowding(costs, load)) * block +
+         real(ceil_div(blocks, 2 * site.multiprocessors)) * costs.round;
 }
 
 }  // namespace modelc::codegen::gpu

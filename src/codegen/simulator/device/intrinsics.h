@@ -79,6 +79,8 @@ inline raw<Bytes> fetch(const void* from) {
 }
 
 inline void keep_order() {}
+template <class T>
+inline void compute_here(T) {}
 
 // Launches never overlap here.
 inline void wait_for_inputs(u64*) {}

@@ -44,5 +44,3 @@ inline void wmma(f32 (&sums)[8], raw<Bytes> a, raw<Bytes> b) {
 inline f32 add_pair_products(u32 a, u32 b, f32 sum) {
   return sum + from_half(a) * from_half(b) + from_half(a >> 16) * from_half(b >> 16);
 }
-
-inline void compute_here(f32) {}

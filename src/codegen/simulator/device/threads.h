@@ -81,6 +81,7 @@ struct alignas(64) Thread {
   Task* task;
   Background<64> products;
   Background<256> copies;
+  Background<4> bulk_copies;
 
   bool can_run() const { return awaited->held >= turn; }
   u64& end_of_stack() { return *(u64*)((u8*)(this + 1) - kThreadBytes); }
@@ -201,6 +202,7 @@ inline void run_task(const Launch& launch, void* const* arguments, u32 number, u
     thread.task = &task;
     __builtin_memset(&thread.products, 0, __builtin_offsetof(decltype(thread.products), work));
     __builtin_memset(&thread.copies, 0, __builtin_offsetof(decltype(thread.copies), work));
+    __builtin_memset(&thread.bulk_copies, 0, __builtin_offsetof(decltype(thread.bulk_copies), work));
     thread.end_of_stack() = kEndOfStack;
   }
   running = &thread_in(task, 0);

@@ -1,0 +1,88 @@
+// What a kernel of sm_90 and later can do while the launch before it still runs.
+
+// Lets the next launch start as soon as there is room for it.
+INLINE void start_next_launch() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+// A thread's registers in the two kinds of launch of gpu/placement.h, of the 256 that two blocks have between them.
+// Before NVRTC 12.4 they cannot be given, and a block may then have to wait for the one before it to end.
+#ifdef __maxnreg__
+#define WITH_CLAIMED_REGISTERS __maxnreg__(136)
+#define WITH_UNCLAIMED_REGISTERS __maxnreg__(120)
+#else
+#define WITH_CLAIMED_REGISTERS __launch_bounds__(256, 1)
+#define WITH_UNCLAIMED_REGISTERS __launch_bounds__(256, 2)
+#endif
+
+// Makes the kernel need over half of a multiprocessor's registers. No stamp is at an odd
+// address, so this never runs.
+INLINE void claim_registers(u64* stamp) {
+  constexpr int kWords = 128;
+  if (__builtin_expect((u64)stamp % 2 == 0, true)) return;
+  volatile u32* const memory = (u32*)stamp + threadIdx.x;
+  u32 words[kWords];
+  UNROLL for (int i = 0; i < kWords; ++i) words[i] = memory[i];
+  UNROLL for (int i = 0; i < kWords; ++i) memory[i] = words[kWords - 1 - i];
+  __trap();
+}
+
+#if __CUDACC_VER_MAJOR__ >= 12
+// Each of the first blocks has the second-level cache fetch so many of `bytes`, which is a multiple of 16.
+INLINE void prefetch(const void* first, u32 bytes, u32 each) {
+  const u32 start = blockIdx.x * each;
+  if (threadIdx.x != blockDim.x - 1 || start >= bytes) return;
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((const u8*)first + start),
+               "r"(min(each, bytes - start)));
+}
+
+// One round of copies by the multiprocessor's copy engine. They take no instructions from the running
+// launch, and delay its end less than ordinary loads do. Only the first thread takes part, so a
+// barrier must follow the wait. Addresses and sizes are multiples of 16.
+__shared__ u64 bulk_barrier;
+
+INLINE void begin_bulk_copies() {
+  if (threadIdx.x != 0) return;
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&bulk_barrier)));
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+INLINE void start_bulk_copy(void* to, const void* from, u32 bytes) {
+  if (threadIdx.x != 0) return;
+  const u32 barrier = shared_address(&bulk_barrier);
+  asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+  // Weights are read once in a step, and must not push the code and the activations out of the cache.
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  // A block starts just when the launch before it is released, and that one's inputs should not queue behind weights.
+  constexpr u32 kInputCycles = 600;  // about one trip to the second-level cache on an H100
+  for (const u32 start = clock(); (u32)clock() - start < kInputCycles;) {
+  }
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
+          "r"(shared_address(to)),
+      "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+      : "memory");
+}
+
+INLINE void wait_for_bulk_copies() {
+  if (threadIdx.x == 0) {
+    const u32 barrier = shared_address(&bulk_barrier);
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+    for (u32 is_done = 0; !is_done;) {
+      asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+                   : "=r"(is_done)
+                   : "r"(barrier)
+                   : "memory");
+    }
+  }
+  __syncwarp();
+}
+#else
+// NVRTC 11.8 has sm_90, but not its copy engine.
+INLINE void prefetch(const void*, u32, u32) {}
+INLINE void begin_bulk_copies() {}
+INLINE void start_bulk_copy(void* to, const void* from, u32 bytes) {
+  for (u32 i = 16 * threadIdx.x; i < bytes; i += 16 * blockDim.x)
+    start_copy<16>((u8*)to + i, (const u8*)from + i, true);
+}
+INLINE void wait_for_bulk_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+#endif
