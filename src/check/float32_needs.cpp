@@ -46,10 +46,20 @@ void add_rounded_inputs(const ShippedKernel& kernel, Float32Needs& needs) {
   }
 }
 
+void add_inner_half(const ShippedKernel& kernel, Float32Needs& needs) {
+  if (kernel.inner_half) needs.emplace(kernel.stage, kernel.inner_half->root);
+}
+
+bool is_beyond_halves(const Range& range) {
+  const bool is_tiny = range.root_mean_square > 0 && range.root_mean_square < kLeastNormalHalf;
+  return range.peak() > kLargestHalf / kHeadroom || is_tiny;
+}
+
 // What the kernel itself rounds on its way into a product.
 void add_operands(const ShippedKernel& kernel, Float32Needs& needs) {
   for (const ir::Value weights : float32_weights_of(kernel)) needs.emplace(kernel.stage, weights);
   add_rounded_inputs(kernel, needs);
+  add_inner_half(kernel, needs);
 }
 
 // A large mean is handed on from layer to layer, as along a residual stream, and spoils each half that holds it.
@@ -93,14 +103,14 @@ void add_needs_of_range(std::span<const ShippedKernel> kernels, std::span<const 
     const Range& range = finding.accumulated_error ? finding.exact_range : finding.range;
     // What follows an overflow is not finite either, through no fault of its own.
     const auto is_spoilt = [&](size_t k) { return findings[k].range.not_finite > 0; };
-    const bool is_first_spoilt = is_spoilt(i) && std::ranges::none_of(kernel.producers, is_spoilt);
+    const Range& inner = finding.inner_range;
+    const bool overflows_within = inner.peak() > kLargestHalf || inner.infinite > 0;
+    if (overflows_within || is_beyond_halves(inner)) add_inner_half(kernel, needs);
+    const bool is_first_spoilt = is_spoilt(i) && !overflows_within && std::ranges::none_of(kernel.producers, is_spoilt);
     if (is_first_spoilt && finding.accumulated_error && range.not_finite == 0 && range.peak() <= kLargestHalf)
       add_operands(kernel, needs);
-    const bool is_tiny = range.root_mean_square > 0 && range.root_mean_square < kLeastNormalHalf;
     const bool holds_infinity = finding.accumulated_error ? range.infinite > 0 : is_first_spoilt;
-    if (kernel.stores_halves() && (range.peak() > kLargestHalf / kHeadroom || is_tiny || holds_infinity)) {
-      needs.emplace(kernel.stage, kernel.root);
-    }
+    if (kernel.stores_halves() && (is_beyond_halves(range) || holds_infinity)) needs.emplace(kernel.stage, kernel.root);
   }
 }
 
@@ -166,6 +176,7 @@ bool add_needs_of_hidden_overflow(std::span<const ShippedKernel> kernels, Float3
       return codegen::is_product((*kernel.graph)[value]) && !shows[value];
     };
     if (std::ranges::any_of(kernel.computed, is_hidden_product)) add_rounded_inputs(kernel, needs);
+    if (kernel.inner_half && !shows[kernel.inner_half->root]) add_inner_half(kernel, needs);
     if (shows[kernel.root]) continue;
     if (kernel.stores_halves()) needs.emplace(kernel.stage, kernel.root);
     has_met_any = has_met_any || kernel.graph->float32_values.contains(kernel.root);

@@ -50,6 +50,10 @@ void add_stage(const artifact::Stage& stage, size_t index, const codegen::StageP
       kernel.location = plan.schedule.locations.at(kernel.root);
       if (fusion.places.contains(kernel.root)) kernel.place = fusion.places.at(kernel.root);
       kernel.arithmetic = arithmetic_of(planned, stage, precision);
+      if (planned.arithmetic.hands_on_half) {
+        kernel.inner_half = std::make_shared<const ShippedKernel>(
+            ShippedKernel{.stage = index, .graph = fusion.graph, .root = group[0].root, .computed = group[0].computed});
+      }
       producers[kernel.root] = kernels.size();
       kernels.push_back(std::move(kernel));
     }

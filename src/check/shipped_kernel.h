@@ -30,6 +30,7 @@ struct ShippedKernel {
   std::optional<codegen::BufferPlace> place{};  // if the result goes to a named buffer
   Arithmetic arithmetic{};
   bool reads_half_images = false;
+  std::shared_ptr<const ShippedKernel> inner_half{};  // the part whose result it hands on as a half, to itself
 
   const TensorType& type() const { return (*graph)[root].type; }
   bool stores_halves() const { return location.dtype == DType::F16; }

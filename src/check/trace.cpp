@@ -48,6 +48,7 @@ class Tracer {
       finding.judgement = judge(kernel, result, want, finding.range.root_mean_square);
       finding.own_error = relative_error(result, want.value);
     }
+    if (kernel.inner_half) finding.inner_range = range_of(target_.compute(*kernel.inner_half, Walk::Mode::Exact).value);
     target_.store(kernel, result);
     const Tensor exact = exact_ ? exact_->compute(kernel, Walk::Mode::Exact).value : result;
     if (options_.sketches) finding.sketch = runtime::sketch_of(exact);

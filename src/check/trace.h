@@ -20,6 +20,8 @@ struct Finding {
   std::optional<double> accumulated_error{};
   Range exact_range{};
 
+  Range inner_range{};  // of the kernel's inner half before its rounding, from the kernel's own inputs
+
   std::vector<double> sketch{};
 };
 

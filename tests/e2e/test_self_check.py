@@ -11,7 +11,9 @@ import mutations
 import small_models
 from checks import assert_refused
 from compare import relative_error
+from modelc_cli import Modelc
 from reference import save
+from test_gpu_kernels import simulated
 
 rng = np.random.default_rng(0)
 
@@ -38,6 +40,12 @@ def norm_after_mean(path, mean):
 def on_gpu(target):
     if target == "cpu":
         pytest.skip("the CPU stores no activations as halves")
+
+
+@pytest.fixture
+def with_chains(modelc, target):
+    """On the cpu target it compiles for the simulator, where two small products run as one kernel too."""
+    return Modelc(modelc.binary, simulated("sm_87")) if target == "cpu" else modelc
 
 
 def error_of(modelc, artifact, x, want):
@@ -162,7 +170,8 @@ def test_a_large_mean_before_a_norm_stays_float32(modelc, on_gpu, tmp_path):
 
 
 @pytest.mark.parametrize(("first", "second"), [(1e4, 1e-3), (1e-6, 1e3)], ids=["large", "small"])
-def test_values_beyond_the_range_of_halves_stay_float32(modelc, on_gpu, tmp_path, first, second):
+def test_values_beyond_the_range_of_halves_stay_float32(with_chains, tmp_path, first, second):
+    modelc = with_chains
     a, b, x = normal(64, 64, scale=first), normal(64, 64, scale=second), rng.uniform(-1, 1, (32, 64))
     text = f"{HALVES} {{ p = MatMul(x, a)  r = Relu(p)  y = MatMul(r, b) }}"
     model = small_models.from_text(tmp_path / "m.onnx", text, a=a, b=b)
@@ -171,7 +180,8 @@ def test_values_beyond_the_range_of_halves_stay_float32(modelc, on_gpu, tmp_path
     assert error_of(modelc, tmp_path / "a.mdlc", x, np.maximum(x @ a, 0) @ b) < 2e-3
 
 
-def test_an_overflow_on_real_inputs_is_nan_until_the_check_has_seen_them(modelc, on_gpu, tmp_path):
+def test_an_overflow_on_real_inputs_is_nan_until_the_check_has_seen_them(with_chains, tmp_path):
+    modelc = with_chains
     a, b = A.copy(), B.copy()
     a[:, 3], b[3] = 16, rng.choice([-1, 1], 64) * 2.0**-16
     text = f"{HALVES} {{ p = MatMul(x, a)  r = Relu(p)  q = MatMul(r, b)  y = Sigmoid(q) }}"
@@ -196,7 +206,8 @@ def test_an_overflow_on_real_inputs_is_nan_until_the_check_has_seen_them(modelc,
     ],
     ids=["arg-max", "threshold"],
 )
-def test_values_whose_overflow_would_be_hidden_stay_float32(modelc, on_gpu, tmp_path, result, tail, want):
+def test_values_whose_overflow_would_be_hidden_stay_float32(with_chains, tmp_path, result, tail, want):
+    modelc = with_chains
     a, b, x = A.copy(), B.copy(), np.full((32, 64), 100.0)
     a[:, 3], b[3] = 16, np.arange(64) * 2.0**-14
     text = f"(float16[32,64] x) => ({result}) {{ p = MatMul(x, a)  r = Relu(p)  q = MatMul(r, b)  {tail} }}"
