@@ -94,7 +94,7 @@ def sanitizer_row(setup: Setup, name: str, tool: str) -> tuple[list[object], boo
     summary = re.findall(r"\w+ SUMMARY: .*", result.stdout)
     if result.returncode != 0:
         print(result.stdout[:2000], result.stderr[:2000])
-    return [name, tool, summary[-1] if summary else "no summary"], result.returncode == 0
+    return [name, tool, result.returncode, summary[-1] if summary else "no summary"], result.returncode == 0
 
 
 def sanitizers(setup: Setup) -> bool:
@@ -105,7 +105,7 @@ def sanitizers(setup: Setup) -> bool:
         setup.at("fp16", name)
     with ProcessPoolExecutor(setup.jobs) as pool:
         rows, passed = zip(*pool.map(partial(sanitizer_row, setup), *zip(*product(TIMED, ("memcheck", "racecheck")))))
-    table(("stand-in", "tool", "result"), rows)
+    table(("stand-in", "tool", "exit status", "result"), rows)
     return all(passed)
 
 
