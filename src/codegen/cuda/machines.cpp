@@ -65,6 +65,8 @@ gpu::Machine machine_of(const Architecture& architecture) {
   if (architecture.has_clusters()) {
     machine.cluster_blocks = 8;
     machine.overlaps_launches = true;
+    // The barrier of bulk copies takes a kibibyte with its alignment, and only sm_90 is known to have more than 99.
+    if (!architecture.has_wgmma()) machine.paired_shared_bytes = machine.shared_bytes -= kKibibyte;
   }
   if (architecture.has_wgmma()) {
     machine.wave_groups.columns.assign(kWarpgroupColumns.begin(), kWarpgroupColumns.end());

@@ -78,8 +78,7 @@ struct Costs {
   double scattered_access = 0.1;         // of an element's own load or store, against a branch that waits for its loads
   int64_t operations_per_byte = 100;     // that the matrix units do while a byte arrives
   int64_t short_launch_bytes = 1 << 18;  // of work for each multiprocessor, up to which a launch is mostly latency
-  size_t prefetch_distance =
-      2;  // in launches, from the one that has the cache fetch weights to the one that reads them
+  size_t prefetch_distance = 2;          // launches by which the cache is asked for weights before they are read
   int64_t most_prefetched_bytes = 4 << 20;
   int64_t least_share = 4;  // multiprocessors that a small group counts on in a shared launch
 };

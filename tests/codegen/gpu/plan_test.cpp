@@ -189,6 +189,11 @@ TEST_F(GpuPlan, TwoBlocksOfAProductFitOnEachMachinesMultiprocessor) {
   }
 }
 
+TEST(GpuMachine, ALaterDesktopCardKeepsRoomForTheBarrierOfBulkCopies) {
+  EXPECT_TRUE(sm(120).overlaps_launches);
+  EXPECT_LE(std::max(sm(120).shared_bytes, sm(120).paired_shared_bytes), 98 * 1024);
+}
+
 TEST_F(GpuPlan, AMachinesCostsDecideItsTiles) {
   const ir::Value y = linear(input({512, 512}), 512);
   Machine free_loads = sm(87);

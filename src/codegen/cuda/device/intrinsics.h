@@ -85,7 +85,8 @@ INLINE void compute_here(T value) {
 }
 
 // From sm_90 on a kernel starts while the one before it still runs, and may read only weights until it has waited.
-// It lets the next one start only then: kernels that wait in a longer queue crowd onto the same multiprocessors.
+// Unless it has a claim of gpu/placement.h, it lets the next one start only then: kernels that wait in a longer queue
+// crowd onto the same multiprocessors.
 INLINE void wait_for_launch() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

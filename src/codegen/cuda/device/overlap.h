@@ -13,8 +13,7 @@ INLINE void start_next_launch() { asm volatile("griddepcontrol.launch_dependents
 #define WITH_UNCLAIMED_REGISTERS __launch_bounds__(256, 2)
 #endif
 
-// Makes the kernel need over half of a multiprocessor's registers. No stamp is at an odd
-// address, so this never runs.
+// Makes the kernel need over half of a multiprocessor's registers. No stamp is at an odd address, so this never runs.
 INLINE void claim_registers(u64* stamp) {
   constexpr int kWords = 128;
   if (__builtin_expect((u64)stamp % 2 == 0, true)) return;
@@ -26,7 +25,7 @@ INLINE void claim_registers(u64* stamp) {
 }
 
 #if __CUDACC_VER_MAJOR__ >= 12
-// Each of the first blocks has the second-level cache fetch so many of `bytes`, which is a multiple of 16.
+// Has the second-level cache fetch `bytes`, of which a block asks for `each`. Both are multiples of 16.
 INLINE void prefetch(const void* first, u32 bytes, u32 each) {
   const u32 start = blockIdx.x * each;
   if (threadIdx.x != blockDim.x - 1 || start >= bytes) return;
@@ -34,9 +33,9 @@ INLINE void prefetch(const void* first, u32 bytes, u32 each) {
                "r"(min(each, bytes - start)));
 }
 
-// One round of copies by the multiprocessor's copy engine. They take no instructions from the running
-// launch, and delay its end less than ordinary loads do. Only the first thread takes part, so a
-// barrier must follow the wait. Addresses and sizes are multiples of 16.
+// One round of copies by the multiprocessor's copy engine. They take no instructions from the running launch, and delay
+// its end less than ordinary loads do. Only the first thread takes part, so a barrier must follow the wait. Addresses
+// and sizes are multiples of 16.
 __shared__ u64 bulk_barrier;
 
 INLINE void begin_bulk_copies() {
