@@ -22,8 +22,10 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
+Descriptor Descriptor::copy_of(int number) { return Descriptor(fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)); }
+
 Descriptor Descriptor::duplicate(const std::string& path) const {
-  Descriptor copy(fcntl(number_, F_DUPFD_CLOEXEC, 0));
+  Descriptor copy = copy_of(number_);
   if (!copy) fail_system(path, "read");
   return copy;
 }

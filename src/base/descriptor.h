@@ -19,6 +19,10 @@ class Descriptor {
   }
   ~Descriptor();
 
+  // A new descriptor of the file that `number` is open on, or nothing, with errno set. It never takes the place of a
+  // closed standard stream, to which the program may still print.
+  static Descriptor copy_of(int number);
+
   int get() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
 

@@ -1,6 +1,5 @@
 #include "runtime/amd/helper_process.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -96,8 +95,7 @@ HelperProcess::HelperProcess(const std::vector<std::string>& command) {
   if (socketpair(AF_UNIX, kSocketKind, 0, ends.data()) != 0) fail_system(command[0], "run");
   const Descriptor ours(ends[0]);
   const Descriptor theirs(ends[1]);
-  // Not in the place of a closed standard stream, to which the program may still print.
-  socket_ = Descriptor(fcntl(ours.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+  socket_ = Descriptor::copy_of(ours.get());
   if (!socket_) fail_system(command[0], "run");
   id_ = spawn_helper(command, theirs);
 }

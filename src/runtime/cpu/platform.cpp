@@ -59,9 +59,7 @@ void SharedObject::load_from_memory([[maybe_unused]] std::span<const std::byte> 
 #ifdef __linux__
   memory_file_ = Descriptor(memfd_create("modelc-kernels", MFD_CLOEXEC));
   // In a program that closed its standard output, what it prints would otherwise be written into the code.
-  if (memory_file_ && memory_file_.get() <= STDERR_FILENO) {
-    memory_file_ = Descriptor(fcntl(memory_file_.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
-  }
+  if (memory_file_ && memory_file_.get() <= STDERR_FILENO) memory_file_ = Descriptor::copy_of(memory_file_.get());
   if (!memory_file_) return;
   memory_file_.write_at(0, image, "the kernels' code");
   // The loader answers a path that it knows with the object that it has. That can outlive its descriptor, so move on to

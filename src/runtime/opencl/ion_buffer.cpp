@@ -1,7 +1,6 @@
 #include "runtime/opencl/ion_buffer.h"
 
 #include <CL/cl_ext.h>
-#include <fcntl.h>
 
 #include <optional>
 #include <utility>
@@ -25,8 +24,8 @@ std::unique_ptr<IonBuffer> IonBuffer::open(const Session& session, std::span<con
   const size_t page = ask_size(device, CL_DEVICE_PAGE_SIZE_QCOM).value_or(0);
   const size_t padding = ask_size(device, CL_DEVICE_EXT_MEM_PADDING_IN_BYTES_QCOM).value_or(memory.size());
   if (page == 0 || reinterpret_cast<uintptr_t>(memory.data()) % page != 0 || padding >= memory.size()) return nullptr;
-  Descriptor copy(fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
-  if (copy.get() < 0) return nullptr;
+  Descriptor copy = Descriptor::copy_of(descriptor);
+  if (!copy) return nullptr;
 
   // With coherent memory the driver need not clean the processor's caches at each step.
   const cl_uint policy = device.has_extension("cl_qcom_ext_host_ptr_iocoherent") ? CL_MEM_HOST_IOCOHERENT_QCOM
