@@ -64,10 +64,14 @@ std::vector<KernelPlan> plan_level(const Setting& setting, const Schedule& sched
     }
     // Every block of a launch gets the most shared memory that any asks for, so the others would each run alone too.
     const bool may_be_sole = kFew * light_blocks <= machine.multiprocessors && (is_short || kFew * work >= total);
-    const KernelPlan& plan = plans.emplace_back(
-        plan_group({setting, schedule, group, tuning, share, level.size() == 1, may_be_sole}, pattern_of(group)));
-    const int64_t blocks = plan.footprint.blocks;
-    light_blocks += std::holds_alternative<ProductPattern>(plan.pattern) ? 0 : blocks;
+    const auto plan_with = [&](Tuning& choices) {
+      return plan_group({setting, schedule, group, choices, share, level.size() == 1, may_be_sole}, pattern_of(group));
+    };
+    plans.push_back(plan_with(tuning));
+    // A share is part of a tuning key, so it follows the default tilings and not the tuned ones.
+    Tuning defaults;
+    const int64_t blocks = plan_with(defaults).footprint.blocks;
+    light_blocks += std::holds_alternative<ProductPattern>(pattern_of(group)) ? 0 : blocks;
     unused -= std::min(unused, kFew * blocks <= unused ? blocks : std::min(blocks, share));
     work_left -= work;
   }

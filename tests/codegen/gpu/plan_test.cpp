@@ -216,5 +216,21 @@ TEST_F(GpuPlan, ATuningChoiceReplacesTheDefaultAndIsTimedInItsLaunch) {
               testing::StartsWith(offer.candidates[3]));
 }
 
+// `--tune` times all kernels at once, and saves each one's choice under the key that it had then.
+TEST_F(GpuPlan, AKernelsOfferIsTheSameWhateverItsNeighboursChoose) {
+  const ir::Value x = b.softmax(input({96, 256}));
+  const ir::Graph& layers =
+      ending_in(b.concat({b.softmax(linear(x, 48)), b.softmax(linear(x, 200)), b.softmax(linear(x, 760))}, 1));
+  const auto offers_in = [&](size_t trial) {
+    Tuning tried({}, trial);
+    plan_stage(layers, sm(90), Precision::Fp16, tried);
+    std::vector<std::pair<std::string, std::vector<std::string>>> offers;
+    for (const Tuning::Offer& offer : tried.offers()) offers.emplace_back(offer.key, offer.candidates);
+    return offers;
+  };
+  ASSERT_EQ(offers_in(0).size(), 3U);
+  for (size_t trial = 1; trial < kMostCandidates; ++trial) ASSERT_EQ(offers_in(trial), offers_in(0)) << trial;
+}
+
 }  // namespace
 }  // namespace modelc::codegen::gpu
