@@ -90,6 +90,9 @@ def convolutions(g):
     for channels, outputs, size, stride, groups in ((3, 20, 3, 2, 1), (4, 32, 4, 4, 1), (24, 36, 3, 1, 3)):
         x = g.node("Relu", g.conv(g.input(2, channels, 19, 23), channels, outputs, size, stride, groups))
         g.outputs.append(g.conv(x, outputs, 10, 3, dilation=2))
+    # With one channel, as in sound, a pixel's neighbour is nearer in memory than its next tap.
+    g.outputs.append(g.node("Conv", g.input(1, 1, 18, 16), g.weights(16, 1, 3, 1)))
+    g.outputs.append(g.node("Conv", g.input(1, 1, 68), g.weights(16, 1, 3), dilations=[2]))
 
 
 def depthwise(g):
@@ -106,6 +109,8 @@ def expansions(g):
         x = g.conv(g.input(images, 4, 13, 19), 4, channels, 3)
         x = g.node("Sigmoid", g.conv(x, channels, expanded, 1))
         g.outputs.append(g.node("Relu", g.conv(x, expanded, expanded, size, stride, expanded)))
+    planes = g.input(1, 8, 1, 32)
+    g.outputs.append(g.conv(g.node("Relu", g.conv(planes, 8, 32, 1)), 32, 32, 1, groups=32))
 
 
 def attention(g):

@@ -31,6 +31,7 @@ Operand pixels_of_patch(const Context& context, const Patch& patch, const Coordi
   const Shape& image = context.last().operand_shape(0);
   Operand operand = left_operand(context.scope(0), 0);
   operand.lines = patch.height * patch.width;
+  operand.has_bounded_lines = true;
   operand.locate = [&, in_rows = operand.locate](const Index& pixel, const Index& term, Bounds& bounds) {
     const Index y = bounds.clamp(origin[1] + pixel / patch.width, image[1]);
     const Index x = bounds.clamp(origin[2] + pixel % patch.width, image[2]);

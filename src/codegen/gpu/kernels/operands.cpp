@@ -57,7 +57,7 @@ Operand left_operand(const KernelScope& scope, const Index& batch) {
                        bounds.clamp(across.source(pixel[2], tap[1]), shape[2]),
                        batch * product.tap_depth() + tap[2] + (term - first)};
   };
-  return {&scope.kernel, node.inputs[0], product.rows, product.depth, product.tap_depth(), in_image};
+  return {&scope.kernel, node.inputs[0], product.rows, product.depth, product.tap_depth(), in_image, true};
 }
 
 Operand right_operand(const KernelScope& scope, const Index& batch) {
@@ -89,7 +89,7 @@ std::string offset_in(const SharedTile& tile, const Index& line, const Index& te
 
 TileLoad print_tile_load(const Context& context, const Operand& operand, const SharedTile& tile,
                          const std::string& destination, const Index& first_line, const Index& first_term) {
-  const bool across_lines = tile.lines % 8 == 0 && is_transposed(context, operand);
+  const bool across_lines = tile.lines % 8 == 0 && !operand.has_bounded_lines && is_transposed(context, operand);
   const int64_t line_width = across_lines ? widest_vector(operand.lines) : 1;
   const int64_t term_width = across_lines ? 1 : widest_vector(operand.run, 16 / size_of(tile.dtype));
   const int64_t width = line_width * term_width;

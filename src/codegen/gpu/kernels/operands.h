@@ -19,6 +19,7 @@ struct Operand {
   int64_t run = 0;  // terms that are neighbours on one axis; it divides `terms`
   // A term outside the Bounds is zero.
   std::function<Coordinates(const Index& line, const Index& term, Bounds& bounds)> locate;
+  bool has_bounded_lines = false;  // each is a pixel that may lie in padding, so no vector spans several
 };
 
 // Of one batch of the kernel's anchor.
