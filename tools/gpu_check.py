@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -37,6 +37,7 @@ class Setup:
     models: Path
     scratch: Path
     jobs: int
+    peer_modes: Sequence[str]
 
     def artifact(self, name: str, *flags: str) -> Path:
         path = self.scratch / "_".join((name, *flags))
@@ -120,22 +121,54 @@ def peak_megabytes(setup: Setup, artifact: Path) -> float:
     return kibibytes * 1024 / 1e6
 
 
-def torch_times(setup: Setup, name: str, batch: int = 1) -> list[str]:
-    command = [sys.executable, str(ROOT / "bench" / "torch_peer.py"), str(setup.models / f"{name}.onnx")]
-    command += ["--batch", str(batch)]
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": f"{ROOT}/tools"})
-    return (re.findall(r": ([\d.]+) ms", result.stdout) + ["not run"] * 2)[:2]
+class Peer:
+    """PyTorch on one stand-in, with a process for each mode. All of them compile at once, and are timed in turn."""
+
+    def __init__(self, setup: Setup, name: str, batch: int = 1) -> None:
+        command = [sys.executable, str(ROOT / "bench" / "torch_peer.py"), str(setup.models / f"{name}.onnx")]
+        environment, pipe = os.environ | {"PYTHONPATH": f"{ROOT}/tools"}, subprocess.PIPE
+        self.processes = [
+            subprocess.Popen(
+                [*command, mode, "--batch", str(batch), "--wait"], stdin=pipe, stdout=pipe, text=True, env=environment
+            )
+            for mode in setup.peer_modes
+        ]
+
+    def wait_until_ready(self) -> None:
+        for process in self.processes:
+            assert process.stdout is not None
+            next((line for line in process.stdout if line == "ready\n"), None)
+
+    def times(self) -> list[str]:
+        """Without torch.compile, and then in each mode."""
+        found = (re.findall(r": ([\d.]+) ms", process.communicate()[0]) for process in self.processes)
+        eager, compiled = zip(*(times if len(times) == 2 else ["not run"] * 2 for times in found))
+        return [eager[0], *compiled]
+
+
+def prepare_timing(setup: Setup, batches: dict[str, int], flags: Callable[[str], Sequence[str]]) -> dict[str, Peer]:
+    """Compiles both sides, so that nothing else runs while either is timed."""
+    peers = {name: Peer(setup, name, batch) for name, batch in batches.items()}
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: setup.artifact(name, *flags(name)), batches))
+    for peer in peers.values():
+        peer.wait_until_ready()
+    return peers
+
+
+def peer_columns(setup: Setup) -> list[str]:
+    return ["PyTorch ms", *(f"torch.compile {mode} ms" for mode in setup.peer_modes)]
 
 
 def speed(setup: Setup) -> bool:
-    rows = []
+    rows, peers = [], prepare_timing(setup, dict.fromkeys(TIMED, 1), lambda _: ("--precision", "fp16"))
     for name in TIMED:
         artifact = setup.at("fp16", name)
         report = setup.modelc.bench(artifact, "--steps", 1000)
         times = [report[key]["p50"] for key in ("network_ms", "step_ms", "enqueue_ms")] + [report["step_ms"]["p99"]]
         costs = (f"{report['load_ms']:.0f}", f"{peak_megabytes(setup, artifact):.0f}")
-        rows.append([name, report["kernels"], *torch_times(setup, name), *(f"{ms:.3f}" for ms in times), *costs])
-    times_columns = ("PyTorch ms", "torch.compile ms", "network_ms", "step_ms", "enqueue_ms", "step p99")
+        rows.append([name, report["kernels"], *peers[name].times(), *(f"{ms:.3f}" for ms in times), *costs])
+    times_columns = (*peer_columns(setup), "network_ms", "step_ms", "enqueue_ms", "step p99")
     table(("stand-in", "kernels", *times_columns, "load ms", "host MB"), rows)
     on_cpu = setup.modelc.bench(setup.artifact(TIMED[0], "--warp-target", "cpu"), "--steps", 1000)
     print(f"\n{TIMED[0]} with --warp-target cpu: step_ms {on_cpu['step_ms']['p50']:.3f}")
@@ -143,12 +176,12 @@ def speed(setup: Setup) -> bool:
 
 
 def streams(setup: Setup) -> bool:
-    rows = []
+    rows, peers = [], prepare_timing(setup, STREAMS, lambda name: ("--streams", str(STREAMS[name])))
     for name, count in STREAMS.items():
         report = setup.modelc.bench(setup.artifact(name, "--streams", str(count)), "--steps", 200)
         rates = (f"{report[key]:.0f}" for key in ("network_steps_per_s", "steps_per_s"))
-        rows.append([name, count, *torch_times(setup, name, count), f"{report['network_ms']['p50']:.3f}", *rates])
-    times_columns = ("PyTorch ms", "torch.compile ms", "network_ms", "network_steps_per_s", "steps_per_s")
+        rows.append([name, count, *peers[name].times(), f"{report['network_ms']['p50']:.3f}", *rates])
+    times_columns = (*peer_columns(setup), "network_ms", "network_steps_per_s", "steps_per_s")
     table(("stand-in", "streams", *times_columns), rows)
     return True
 
@@ -164,6 +197,9 @@ def main() -> int:
     parser.add_argument("--folder", type=Path, default=Path("build/models"), help="where the stand-ins are kept")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument(
+        "--peer-modes", nargs="+", default=["default"], help="of torch.compile, such as max-autotune-no-cudagraphs"
+    )
     args = parser.parse_args()
 
     modelc, failed = Modelc(args.modelc.resolve(), ["--target", "cuda", *args.compile_flags]), []
@@ -178,7 +214,7 @@ def main() -> int:
             print(f"\n## {name}\n", flush=True)
             start = time.monotonic()
             try:
-                passed = PARTS[name](Setup(modelc, args.folder.resolve(), Path(scratch), args.jobs))
+                passed = PARTS[name](Setup(modelc, args.folder.resolve(), Path(scratch), args.jobs, args.peer_modes))
             except ModelcError as error:
                 print(error)
                 passed = False
