@@ -12,7 +12,8 @@ namespace modelc::artifact {
 constexpr uint32_t kFirstFormatVersion = 1;
 constexpr uint32_t kStreamsFormatVersion = 2;
 constexpr uint32_t kProgramsFormatVersion = 3;  // an OpenCL stage has several programs
-constexpr uint32_t kFormatVersion = kProgramsFormatVersion;
+constexpr uint32_t kMatricesFormatVersion = 4;  // a CUDA kernel takes the map of a matrix
+constexpr uint32_t kFormatVersion = kMatricesFormatVersion;
 
 constexpr int64_t kHeaderBytes = 64;
 constexpr int64_t kMostManifestBytes = int64_t{256} << 20;

@@ -136,6 +136,18 @@ struct ImageReads {
   }
 };
 
+// A dense matrix of halves in the arena. In place of the pointer to it, a CUDA kernel takes a map by which the copy
+// engine reads it in tiles.
+struct MappedMatrix {
+  static constexpr int kTileRows = 128;
+  static constexpr int kTileColumns = 64;
+  static constexpr int kGranule = 16;  // bytes, which divide its offset and a row
+
+  size_t argument = 0;
+  int32_t rows = 0;
+  int32_t columns = 0;
+};
+
 // One kernel call, made of tasks that may run in any order on any threads. On the CPU, `symbol` is
 //   void kernel(void* const* arguments, int32_t first_task, int32_t end_task, void* scratch);
 // where `scratch` is the calling thread's own and docs/format.md says what it holds.
@@ -159,6 +171,7 @@ struct Launch {
   int32_t shared_bytes = 0;  // of each block, beyond what the kernel declares
   ImageReads image_reads{};
   size_t program = 0;  // which of an OpenCL stage's programs holds `symbol`
+  std::vector<MappedMatrix> matrices{};
 };
 
 // An OpenCL program's share of its stage's code section, and of the binary section. They follow each other in both.

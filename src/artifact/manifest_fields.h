@@ -118,6 +118,12 @@ void visit_fields(Bands& bands, auto&& field) {
   field("written", bands.written);
 }
 
+void visit_fields(MappedMatrix& matrix, auto&& field) {
+  field("argument", matrix.argument);
+  field("rows", matrix.rows);
+  field("columns", matrix.columns);
+}
+
 void visit_fields(Launch& launch, auto&& field) {
   field("symbol", launch.symbol);
   field("arguments", launch.arguments);
@@ -131,6 +137,7 @@ void visit_fields(Launch& launch, auto&& field) {
   field("shared_bytes", launch.shared_bytes);
   field("image_reads", launch.image_reads);
   field("program", launch.program);
+  field("matrices", launch.matrices);
 }
 
 void visit_fields(ProgramSize& size, auto&& field) {

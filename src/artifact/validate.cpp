@@ -80,6 +80,7 @@ class ManifestValidator {
           fail("an argument of kernel {} points outside its memory", quote(launch.symbol));
         }
       }
+      for (const MappedMatrix& matrix : launch.matrices) check_matrix(stage, launch, matrix);
     }
     check_bands(stage);
   }
@@ -158,6 +159,17 @@ class ManifestValidator {
     for (const Launch& launch : stage.launches) {
       if (launch.program >= std::max<size_t>(stage.programs.size(), 1))
         fail("kernel {} is in no program", quote(launch.symbol));
+    }
+  }
+
+  static void check_matrix(const Stage& stage, const Launch& launch, const MappedMatrix& matrix) {
+    const int64_t row_bytes = int64_t{matrix.columns} * size_of(DType::F16);
+    const Argument* const first =
+        matrix.argument < launch.arguments.size() ? &launch.arguments[matrix.argument] : nullptr;
+    if (stage.target != "cuda" || first == nullptr || first->space != Argument::Space::Arena || matrix.rows == 0 ||
+        row_bytes == 0 || first->offset % MappedMatrix::kGranule != 0 || row_bytes % MappedMatrix::kGranule != 0 ||
+        matrix.rows * row_bytes > stage.arena_bytes - first->offset) {
+      fail("kernel {} has an impossible matrix", quote(launch.symbol));
     }
   }
 

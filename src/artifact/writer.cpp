@@ -16,6 +16,16 @@ struct alignas(kAlignment) AlignedBlock {
   std::array<std::byte, kAlignment> bytes;
 };
 
+uint32_t format_version_of(const Manifest& manifest) {
+  const auto has_matrices = [](const Stage& stage) {
+    return std::ranges::any_of(stage.launches, [](const Launch& launch) { return !launch.matrices.empty(); });
+  };
+  if (std::ranges::any_of(manifest.stages, has_matrices)) return kMatricesFormatVersion;
+  if (std::ranges::any_of(manifest.stages, [](const Stage& stage) { return !stage.programs.empty(); }))
+    return kProgramsFormatVersion;
+  return manifest.interface.streams ? kStreamsFormatVersion : kFirstFormatVersion;
+}
+
 // The leading pieces that fit in a batch, and at least one.
 std::span<const SectionPiece> first_batch(std::span<const SectionPiece> pieces) {
   size_t count = 1;
@@ -93,10 +103,7 @@ Reader Writer::seal(Manifest manifest) {
   }
   file_.resize(sections_end_);
   file_.append(bytes);
-  uint32_t version = manifest.interface.streams ? kStreamsFormatVersion : kFirstFormatVersion;
-  if (std::ranges::any_of(manifest.stages, [](const Stage& stage) { return !stage.programs.empty(); }))
-    version = kProgramsFormatVersion;
-  file_.write_at(0, encode_header({version, sections_end_, std::ssize(bytes), hash_bytes(bytes)}));
+  file_.write_at(0, encode_header({format_version_of(manifest), sections_end_, std::ssize(bytes), hash_bytes(bytes)}));
   Reader reader(file_.reader());
   sealed_ = true;
   return reader;

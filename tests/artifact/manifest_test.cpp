@@ -8,7 +8,7 @@ namespace {
 
 using test::FailsWith;
 
-auto validating(void (*spoil)(Manifest&)) {
+auto validating(const std::function<void(Manifest&)>& spoil) {
   return [spoil] {
     Manifest manifest = test::sample_manifest();
     manifest.sections = {{"code", 64, 10, ""}, {"weights", 128, 64, ""}, {"self_test", 192, 4, ""}};
@@ -65,6 +65,23 @@ TEST(Validate, KeepsArgumentsInsideTheirMemory) {
   EXPECT_THAT(validating([](Manifest& m) { argument_of(m, 2).offset = 65; }), FailsWith("'k0' points outside"));
   EXPECT_THAT(validating([](Manifest& m) { m.stages[0].weights_section = ""; }), FailsWith("'k0' points outside"));
   EXPECT_THAT(validating([](Manifest& m) { m.stages[0].phase = Phase::Policy; }), FailsWith("outside the warp"));
+}
+
+TEST(Validate, KeepsMappedMatricesInsideTheArena) {
+  const auto mapping = [](const MappedMatrix& matrix, const char* target = "cuda", int64_t offset = 64) {
+    return validating([=](Manifest& m) {
+      m.stages[0].target = target;
+      m.stages[0].launches[0].matrices = {matrix};
+      argument_of(m, 1).offset = offset;
+    });
+  };
+  EXPECT_NO_THROW(mapping({1, 4, 8})());
+  EXPECT_THAT(mapping({1, 4, 8}, "cpu"), FailsWith("impossible matrix"));
+  EXPECT_THAT(mapping({1, 4, 8}, "cuda", 8), FailsWith("impossible matrix"));
+  for (const MappedMatrix& matrix :
+       {MappedMatrix{1, 5, 8}, {1, 4, 4}, {1, 0, 8}, {1, 4, 0}, {2, 1, 8}, {3, 1, 8}, {1, INT32_MAX, INT32_MAX - 7}}) {
+    EXPECT_THAT(mapping(matrix), FailsWith("'k0' has an impossible matrix"));
+  }
 }
 
 TEST(Validate, WantsBandsThatFitTogether) {

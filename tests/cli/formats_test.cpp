@@ -1,6 +1,7 @@
 // formats/N holds artifacts of format version N, which every later modelc must run: never make them again.
 // Each is a supercombo that echoes its history. expected.npz is what tools/reference.py gave for inputs.npz.
-// Those of version 2 have two streams. Version 3 is only for OpenCL, so tests/e2e/test_adreno.py runs that.
+// Those of version 2 have two streams. Version 3 is only for OpenCL and version 4 only for CUDA, so
+// test_adreno.py and test_cuda.py in tests/e2e have those.
 #include "artifact/header.h"
 #include "base/cpu_features.h"
 #include "base/helpers.h"

@@ -17,6 +17,7 @@ import small_models
 import test_gpu_kernels as kernels
 from c_api import ApiError, Model
 from checks import assert_close, assert_refused, assert_same_bits
+from compare import relative_error
 from echo_model import CAMERA, Echo, each_step, random_inputs
 
 LAYOUT = Echo("supercombo", 2)
@@ -68,6 +69,8 @@ def every_template(g):
     g.outputs.append(g.node("CumSum", g.node("MatMul", scores, tokens), g.constant(np.int64(1))))
     g.outputs.append(g.linear(g.layer_norm(g.input(128, 2048), 2048), 2048, 1024))
     g.outputs.append(g.linear(g.layer_norm(g.linear(g.input(128, 8), 8, 512), 512), 512, 1024))
+    many_rows = g.layer_norm(g.linear(g.node("Relu", g.linear(g.input(8192, 8), 8, 512)), 512, 512), 512)
+    g.outputs.append(many_rows)
 
 
 @pytest.mark.parametrize("architecture", ["sm_72", "sm_87", "sm_89", "sm_90"])
@@ -81,6 +84,21 @@ def test_kernels_compile_for(modelc, tmp_path, architecture):
     assert (b"wmma.mma" if architecture == "sm_72" else b"mma.sync.aligned.m16n8k16") in code
     assert (b"griddepcontrol" in code) == (architecture == "sm_90")
     assert b"wgmma.mma_async" not in code, "later GPUs could not run that PTX"
+    assert (b"cp.async.bulk.tensor" in code) == (architecture == "sm_90")
+    assert modelc.inspect(artifact)["format_version"] == (4 if architecture == "sm_90" else 1)
+
+
+def test_an_artifact_of_format_4_still_runs(modelc, target):
+    """Never make it again. Its product is a ring in pairs, and ONNX Runtime gave the expected output."""
+    kept = Path(__file__).parents[1] / "cli/formats/4"
+    assert modelc.inspect(kept / "sm_90.mdlc")["format_version"] == 4
+    result = modelc.call("verify", kept / "sm_90.mdlc")
+    if target != "cuda" or "compiled for sm_90" in result.stderr:
+        assert result.returncode == 0 or re.search("NVIDIA driver|compiled for sm_90", result.stderr), result.stderr
+        return
+    assert result.returncode == 0, result.stderr
+    with np.load(kept / "inputs.npz") as inputs, np.load(kept / "expected.npz") as expected:
+        assert relative_error(modelc.run(kept / "sm_90.mdlc", dict(inputs))["y"], expected["y"]) < 1e-2
 
 
 def test_without_a_gpu_the_artifact_is_unchecked_and_running_it_says_why(modelc, echo, tmp_path):

@@ -83,7 +83,7 @@ def product_chains(g):
 
 def deep_product(g):
     """Alone in its launch, so that it may be split over a cluster."""
-    g.outputs.append(g.linear(g.layer_norm(g.linear(g.input(100, 24), 24, 4104), 4104), 4104, 200))
+    g.outputs.append(g.linear(g.layer_norm(g.linear(g.input(100, 24), 24, 6152), 6152), 6152, 200))
 
 
 def convolutions(g):
@@ -179,6 +179,23 @@ def wide_products(g):
         g.outputs.append(g.linear(g.node("Relu", deep), 1016, 8))
 
 
+def rings(g):
+    """So many tiles that a block of Hopper's takes several, as twins do here beside a small kernel."""
+    rows, terms, columns = (26_001, 8, 120) if g.is_slow else (40_001, 328, 520)
+    first = g.node("Relu", g.linear(g.layer_norm(g.input(rows, terms), terms), terms, columns))
+    for _ in range(2):
+        g.outputs.append(g.node("Add", first, g.linear(first, columns, columns)))
+    g.outputs.append(g.node("Softmax", g.node("Slice", first, *(g.constant(np.int64([n])) for n in (5, 9, 0)))))
+
+
+def batched_ring(g):
+    """In pairs of blocks. A batch's last tile reaches into the next, and a row's results do not fill vectors."""
+    rows, terms, columns = (8001, 200, 70) if g.is_slow else (20_001, 200, 301)
+    g.outputs.append(
+        g.node("MatMul", g.node("Relu", g.linear(g.input(4, rows, 8), 8, terms)), g.weights(4, terms, columns))
+    )
+
+
 def norms_before_large_products(g):
     """On Hopper they are folded into wgmma tiles."""
     for rows, terms, columns in ((130, 1000, 520 if g.is_slow else 4096), (300, 520, 456)):
@@ -192,6 +209,8 @@ CASES = (
     deep_product,
     large_products,
     wide_products,
+    rings,
+    batched_ring,
     norms_before_large_products,
     convolutions,
     depthwise,
@@ -240,6 +259,8 @@ ON_HOPPER = {
     deep_product: [r"__cluster_dims__"],
     large_products: [r"WarpgroupTile<\d+>"],
     wide_products: [r"WarpgroupTile<(192|256)>"],
+    rings: [r"ChunkRing<\d+, \d, 1>", r"ends_as_spare_thread"],
+    batched_ring: [r"ChunkRing<\d+, \d, 2>"],
     norms_before_large_products: [r"WarpgroupTile<\d+, \d>"],
     attention: [r"tile.step<\d+, \d+, true>", r"RunningSoftmax"],
 }

@@ -61,6 +61,13 @@ def test_products_of_halves_on(modelc, tmp_path, architecture, forms):
     kernels.assert_kernels_use(tmp_path, forms)
 
 
+def test_expansions_with_wide_halos(modelc, tmp_path):
+    """Hopper leaves them apart."""
+    layers = kernels.build(kernels.expansions)
+    kernels.assert_matches_onnx_runtime(modelc, tmp_path, layers, "fp16", *simulated("sm_87"))
+    assert (tmp_path / "policy.plan").read_text().count("expansion:") == 3
+
+
 def test_clang_builds_it_too(modelc, tmp_path):
     installed("clang")
     flags = *simulated("sm_90"), "--cc", "clang"
@@ -143,6 +150,27 @@ def test_the_self_check_sees_into_a_group_with(modelc, tmp_path, fault):
     model = kernels.build(case).save(tmp_path / "model.onnx")
     flags = "--precision", "fp16", *simulated("sm_90"), *planting(tmp_path, pattern, replacement)
     assert_refused(modelc.call("compile", model, tmp_path / "a.mdlc", *flags), "self-check failed", kernel)
+
+
+FAULTS_IN_A_RING = {
+    "a stage that is released while it is multiplied": (
+        r"ring\.release\(1\);",
+        "ring.release(0);",
+        "never comes|self-check failed",
+    ),
+    "a loader that does not wait": (r"if \(count >= Stages\) wait_at\(.*;", "", "more threads arrive|a phase ahead"),
+    "a block that ends early": (r"return ring\.stop_loading\(\);", "return;", "its block has ended"),
+    "rows that change places": (r"\[lower \* 2 \+", "[2 - lower * 2 +", "self-check failed"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS_IN_A_RING)
+def test_a_ring_is_refused_with(modelc, tmp_path, fault):
+    pattern, replacement, cause = FAULTS_IN_A_RING[fault]
+    model = kernels.build(kernels.batched_ring, is_slow=True).save(tmp_path / "model.onnx")
+    flags = "--precision", "fp16", *simulated("sm_90"), *planting(tmp_path, pattern, replacement)
+    result = modelc.call("compile", model, tmp_path / "a.mdlc", *flags, cwd=tmp_path)
+    assert result.returncode != 0 and re.search(cause, result.stderr), result.stderr
 
 
 @pytest.mark.parametrize("cause", STOPS)

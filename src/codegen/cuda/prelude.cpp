@@ -39,7 +39,7 @@ std::string print_instructions(const Architecture& architecture) {
                                  : device_code({"gpu/device/plain_copies.h", "cuda/device/wmma_instructions.h"});
   if (architecture.has_clusters()) text += device_code({"cuda/device/overlap.h"});
   if (!architecture.has_wgmma()) return text;
-  text += device_code({"cuda/device/wgmma_instructions.h"}) + "\n#ifdef HAS_WGMMA\n";
+  text += device_code({"cuda/device/copy_engine.h", "cuda/device/wgmma_instructions.h"}) + "\n#ifdef HAS_WGMMA\n";
   for (const int columns : kWarpgroupColumns) text += print_wgmma(columns);
   return text + "#endif\n";
 }
@@ -49,14 +49,14 @@ std::string print_simulated_instructions(const Architecture& architecture) {
   text += architecture.has_mma() ? device_code({"simulator/device/async_copies.h", "simulator/device/mma.h"})
                                  : device_code({"gpu/device/plain_copies.h", "simulator/device/wmma.h"});
   if (architecture.has_clusters()) text += device_code({"simulator/device/overlap.h"});
-  if (architecture.has_wgmma()) text += device_code({"simulator/device/wgmma.h"});
+  if (architecture.has_wgmma()) text += device_code({"simulator/device/copy_engine.h", "simulator/device/wgmma.h"});
   return text;
 }
 
 std::string print_matrix_tiles(const Architecture& architecture) {
   std::string text = architecture.has_mma() ? device_code({"cuda/device/mma_tile.h", "cuda/device/running_softmax.h"})
                                             : device_code({"cuda/device/wmma_tile.h"});
-  if (architecture.has_wgmma()) text += device_code({"cuda/device/warpgroup_tile.h"});
+  if (architecture.has_wgmma()) text += device_code({"cuda/device/warpgroup_tile.h", "cuda/device/chunk_ring.h"});
   return text;
 }
 

@@ -33,6 +33,7 @@ struct ProductCosts {
   double partial_bytes = 64;            // of the slices' sums, through shared memory
   double results = 5;                   // through the epilogue
   double cluster = 2400;                // for the two barriers of a cluster
+  double cluster_block = 600;           // more for each of its blocks, which must find room together
   double cluster_bytes = 16;            // of other blocks' sums
   double large_cluster_crowding = 1.2;  // clusters of four or more leave some multiprocessors unused
 
@@ -49,6 +50,10 @@ struct ProductCosts {
   double round = 1000;       // to start and end two blocks on each multiprocessor
   double sole_round = 1400;  // the same for one block that has it to itself
   double sole_launch = 300;  // such blocks cannot wait beside those of the launch before
+
+  double ring_time = 0.8;     // of a ring's tile, against that of wave groups which load for themselves
+  double ring_round = 700;    // for the latency of its epilogue
+  double ring_launch = 5000;  // its blocks need a whole multiprocessor each, and have loaded nothing when they start
 
   int64_t large_multiplications = int64_t{1} << 26;  // from here on a product is large, and wave groups pay
   int64_t stages = 4;                                // chunks that shared memory should hold
@@ -80,7 +85,8 @@ struct Costs {
   int64_t short_launch_bytes = 1 << 18;  // of work for each multiprocessor, up to which a launch is mostly latency
   size_t prefetch_distance = 2;          // launches by which the cache is asked for weights before they are read
   int64_t most_prefetched_bytes = 4 << 20;
-  int64_t least_share = 4;  // multiprocessors that a small group counts on in a shared launch
+  int64_t most_light_blocks = 8;  // for each multiprocessor, in a launch that also has kernels with large tiles
+  int64_t least_share = 4;        // multiprocessors that a small group counts on in a shared launch
 };
 
 }  // namespace modelc::codegen::gpu

@@ -14,8 +14,10 @@ namespace modelc::codegen::gpu {
 
 // Loads that a thread issues at its start. A small kernel's time is mostly the latency of its loads, and these overlap.
 struct EarlyLoads {
+  bool has_wait = false;  // the blocks start while the launch before still runs
   std::string constants;  // before the kernel waits for its inputs
-  std::string values;     // right after
+  std::string addresses;  // as early_addresses.h describes
+  std::string values;     // right after the wait
   std::map<std::string, std::string> names;
   int64_t registers = 0;
 };

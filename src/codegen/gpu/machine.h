@@ -10,8 +10,11 @@
 
 namespace modelc::codegen::gpu {
 
-// In every block, so that any kernels can share a launch.
+// In every block, so that any kernels can share a launch. Only a product's ring adds more, which other kernels end.
 constexpr int64_t kThreads = 256;
+
+// A wave's load takes longer for each line of the cache that it touches, so temporaries and weights start on one.
+constexpr int64_t kCacheLineBytes = 128;
 
 // The rows and the terms of one step of a wave's tile, on every machine.
 constexpr int64_t kTileRows = 16;

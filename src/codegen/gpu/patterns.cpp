@@ -118,6 +118,9 @@ class Matcher {
     const Product filter = setting_.product_of(kernel);
     const Product product = setting_.product_of(*source);
     Group group{*source, kernel};
+    // Where launches overlap, a further one costs less than the product of a wide halo does.
+    const bool has_wide_halo = filter.taps > kMostTapsInHalo || Window::down(graph_, anchor_of(kernel)).stride > 1;
+    if (setting_.machine.overlaps_launches && has_wide_halo) return std::nullopt;
     if (filter.columns != 1 || product.columns != filter.batches || product.depth >= product.columns ||
         !has_expansion_tiling(setting_, group)) {
       return std::nullopt;
@@ -204,7 +207,16 @@ class Matcher {
     const bool has_weights = ir::is_constant(graph_, right);
     const DType left = multiplies_halves(kernel) ? DType::F16 : DType::F32;
     return {setting_.product_of(kernel), left, has_weights && is_exact_in_half(graph_, right) ? DType::F16 : left,
-            has_weights};
+            has_weights, stored_rows(kernel)};
+  }
+
+  std::optional<ir::Value> stored_rows(const Kernel& kernel) const {
+    const Product sizes = setting_.product_of(kernel);
+    ir::Value value = anchor_of(kernel).inputs[0];
+    while (!setting_.fusion.stored[value] && graph_[value].is<ir::Reshape>()) value = graph_[value].inputs[0];
+    const bool is_dense = !sizes.is_conv && graph_[value].type.elements() == sizes.batches * sizes.rows * sizes.depth;
+    return is_dense && setting_.fusion.stored[value] && is_temporary_of_halves(value) ? std::optional(value)
+                                                                                      : std::nullopt;
   }
 
   // Whether a product may round both its operands to halves: at fp16, unless one was kept F32 for its range.

@@ -19,7 +19,8 @@ struct ProductPattern {
   Product product;
   DType left = DType::F32;  // the operands in shared memory; halves go to the matrix units
   DType right = DType::F32;
-  bool has_weights = false;  // the right operand is a constant
+  bool has_weights = false;                // the right operand is a constant
+  std::optional<ir::Value> stored_rows{};  // a temporary of halves that is the left operand, row after row
   std::optional<FoldedNorm> norm{};
 };
 

@@ -75,8 +75,31 @@ std::vector<KernelPlan> plan_level(const Setting& setting, const Schedule& sched
     unused -= std::min(unused, kFew * blocks <= unused ? blocks : std::min(blocks, share));
     work_left -= work;
   }
-  std::ranges::stable_sort(plans, std::greater(), [&](const KernelPlan& plan) { return work_in(plan.group); });
+  // Blocks start in order, and a long one that started last would end the launch alone.
+  std::ranges::stable_sort(plans, std::greater(),
+                           [&](const KernelPlan& plan) { return work_in(plan.group) / plan.footprint.blocks; });
   return plans;
+}
+
+// A block of a light kernel does little but wait for its loads, so a multiprocessor should hold many. Beside a kernel
+// with tiles it holds two, since every block gets the most registers and shared memory that any in its launch needs.
+std::vector<Level> split_level(const Setting& setting, const Level& level,
+                               const std::map<ir::Value, Pattern>& patterns) {
+  constexpr int64_t kElementsInBlock = 8 * kThreads;
+  Level light;
+  Level others;
+  int64_t light_elements = 0;
+  for (const Group& group : level) {
+    const Pattern& pattern = patterns.at(group.back().root);
+    const bool is_light =
+        std::holds_alternative<ElementwisePattern>(pattern) || std::holds_alternative<RowsPattern>(pattern);
+    (is_light ? light : others).push_back(group);
+    light_elements += is_light ? setting.graph()[group.back().root].type.elements() : 0;
+  }
+  const Machine& machine = setting.machine;
+  const bool pays = machine.overlaps_launches && !others.empty() &&
+                    light_elements / kElementsInBlock > machine.costs.most_light_blocks * machine.multiprocessors;
+  return pays ? std::vector<Level>{others, light} : std::vector<Level>{level};
 }
 
 Arithmetic arithmetic_of(const Pattern& pattern) {
@@ -109,9 +132,10 @@ Plan plan_stage(const ir::Graph& graph, const Machine& machine, Precision precis
     patterns.emplace(match.group.back().root, match.pattern);
     groups.push_back(std::move(match.group));
   }
-  plan.schedule = make_schedule(plan.fusion, std::move(groups), setting.storage);
+  plan.schedule = make_schedule(plan.fusion, std::move(groups), setting.storage, {}, {}, kCacheLineBytes);
   for (const Level& level : plan.schedule.levels) {
-    plan.levels.push_back(plan_level(setting, plan.schedule, level, patterns, tuning));
+    for (const Level& part : split_level(setting, level, patterns))
+      plan.levels.push_back(plan_level(setting, plan.schedule, part, patterns, tuning));
   }
   return plan;
 }

@@ -33,7 +33,7 @@ struct Plan {
   Precision precision;
   Fusion fusion;
   Schedule schedule;
-  std::vector<std::vector<KernelPlan>> levels;  // as in the schedule, but with the most work first
+  std::vector<std::vector<KernelPlan>> levels;  // the schedule's, or parts of them, with the longest blocks first
 };
 
 Plan plan_stage(const ir::Graph& graph, const Machine& machine, Precision precision, Tuning& tuning);

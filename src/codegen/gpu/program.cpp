@@ -21,12 +21,14 @@ namespace {
 
 constexpr std::string_view kGroupBody = R"(
 __builtin_assume(block >= 0 && block < $blocks);
-const idx thread = threadIdx.x;
+const idx thread = $thread;
 __builtin_assume(thread >= 0 && thread < $threads);
 $start
 $constants
+$addresses
 wait_for_inputs(stamp);
 $values
+$hold_values
 $body
 )";
 
@@ -46,10 +48,39 @@ $name($parameters) {
 }
 )";
 
+constexpr std::string_view kInFewerThreads = R"(
+{
+  if (ends_as_spare_thread($threads)) return;
+  $statement
+}
+)";
+
+std::string pointee_of(const Parameter& parameter) {
+  return parameter.mapped.empty() ? type_name(parameter.pointer.dtype) : "MatrixMap";
+}
+
+// In pointers. A map has 128 bytes, and starts on a multiple of 64.
+size_t room_for(const std::vector<Parameter>& parameters) {
+  constexpr size_t kPointersInMap = 24;
+  size_t room = 0;
+  for (const Parameter& parameter : parameters) room += parameter.mapped.empty() ? 1 : kPointersInMap;
+  return room;
+}
+
+// Gives it as a pointer.
+std::string add_argument(const Parameter& parameter, artifact::Launch& launch) {
+  const size_t position = launch.arguments.size();
+  launch.arguments.push_back(parameter.argument);
+  if (parameter.mapped.empty()) return fmt::format("a{}", position);
+  launch.matrices.push_back(
+      {position, static_cast<int32_t>(parameter.mapped[0]), static_cast<int32_t>(parameter.mapped[1])});
+  return fmt::format("(void*)&a{}", position);
+}
+
 // Only weights are `restrict` inputs: the compiler may read such memory early, and through a cache that can be stale.
 std::string declaration_of(const Parameter& parameter) {
   const bool is_restricted = parameter.written || parameter.argument.space == artifact::Argument::Space::Weights;
-  return fmt::format("{}{}* {}{}, ", parameter.written ? "" : "const ", type_name(parameter.pointer.dtype),
+  return fmt::format("{}{}* {}{}, ", parameter.written ? "" : "const ", pointee_of(parameter),
                      is_restricted ? "__restrict__ " : "", parameter.pointer.name);
 }
 
@@ -71,7 +102,7 @@ std::string print_claim(Claim claim) {
 std::string print_bounds(const Entry& entry) {
   if (entry.claim == Claim::Registers) return "WITH_CLAIMED_REGISTERS";
   if (entry.claim == Claim::SharedMemory && entry.resident_blocks > 1) return "WITH_UNCLAIMED_REGISTERS";
-  return fmt::format("__launch_bounds__({}, {})", kThreads, entry.resident_blocks);
+  return fmt::format("__launch_bounds__({}, {})", entry.threads, entry.resident_blocks);
 }
 
 class LaunchPrinter {
@@ -108,32 +139,42 @@ class LaunchPrinter {
     size_t arguments = 0;
     for (const KernelPlan& plan : level) {
       Call call = print_call(plan);
-      if (arguments > 0 && arguments + call.parameters.size() > plan_.machine.most_arguments) {
+      if (arguments > 0 && arguments + room_for(call.parameters) > plan_.machine.most_arguments) {
         launches_.emplace_back();
         arguments = 0;
       }
-      arguments += call.parameters.size();
+      arguments += room_for(call.parameters);
       auto& [calls, footprint, end_of_weights] = launches_.back();
       const auto last_alike = std::ranges::find(calls.rbegin(), calls.rend(), call.function, &Call::function);
       calls.insert(last_alike == calls.rend() ? calls.end() : last_alike.base(), std::move(call));
       footprint = {footprint.blocks + plan.footprint.blocks,
-                   std::max(footprint.shared_bytes, plan.footprint.shared_bytes), plan.footprint.cluster};
+                   std::max(footprint.shared_bytes, plan.footprint.shared_bytes), plan.footprint.cluster,
+                   std::max(footprint.threads, plan.footprint.threads)};
       end_of_weights = weights_.end();
     }
   }
 
   Call print_call(const KernelPlan& plan) {
     Signature signature(plan_.fusion, plan_.schedule, weights_, plan.group);
-    EarlyLoads early;
-    const BlockCode code = print_planned({plan_.machine, plan_.precision, signature, plan.group, early}, plan);
+    const Machine& machine = plan_.machine;
+    EarlyLoads early{.has_wait = machine.overlaps_launches &&
+                                 plan.footprint.blocks <= machine.costs.resident_blocks * machine.multiprocessors};
+    const BlockCode code = print_planned({machine, plan_.precision, signature, plan.group, early}, plan);
     std::string parameters;
     for (const Parameter& parameter : signature.parameters()) parameters += declaration_of(parameter);
-    const std::string body = fill(kGroupBody, {{"blocks", plan.footprint.blocks},
-                                               {"threads", kThreads},
-                                               {"start", code.start},
-                                               {"constants", early.constants},
-                                               {"values", early.values},
-                                               {"body", code.body}});
+    // NVIDIA's assembler would otherwise start some loads only after the first have arrived.
+    const bool holds_values = early.has_wait && !early.values.empty();
+    const std::string body =
+        fill(kGroupBody,
+             {{"blocks", plan.footprint.blocks},
+              {"thread", plan.footprint.threads > kThreads ? fmt::format("threadIdx.x % {}", kThreads) : "threadIdx.x"},
+              {"threads", kThreads},
+              {"start", code.start},
+              {"constants", early.constants},
+              {"addresses", early.addresses},
+              {"values", early.values},
+              {"hold_values", holds_values ? "__syncwarp();" : ""},
+              {"body", code.body}});
     return {&plan, callees_.intern("kernel", parameters + "idx block, u64* stamp", body), signature.parameters()};
   }
 
@@ -143,12 +184,8 @@ class LaunchPrinter {
     const int64_t blocks = call.plan->footprint.blocks;
     std::string passed;
     for (size_t i = 0; i < call.parameters.size(); ++i) {
-      passed +=
-          fmt::format("({}*)pick((block - {}) / {}", type_name(call.parameters[i].pointer.dtype), first_block, blocks);
-      for (const Call& alike : calls) {
-        passed += fmt::format(", a{}", launch.arguments.size());
-        launch.arguments.push_back(alike.parameters[i].argument);
-      }
+      passed += fmt::format("({}*)pick((block - {}) / {}", pointee_of(call.parameters[i]), first_block, blocks);
+      for (const Call& alike : calls) passed += ", " + add_argument(alike.parameters[i], launch);
       passed += "), ";
     }
     const std::string block = calls.size() > 1 ? fmt::format("(block - {}) % {}", first_block, blocks)
@@ -161,7 +198,7 @@ class LaunchPrinter {
     constexpr int64_t kGranule = 16;
     const size_t later = index + plan_.machine.costs.prefetch_distance;
     if (!plan_.machine.overlaps_launches || later >= launches_.size()) return "";
-    const int64_t first = round_up(launches_[later - 1].end_of_weights, kGranule);
+    const int64_t first = round_up(launches_[later - 1].end_of_weights, kCacheLineBytes);
     const int64_t bytes = (launches_[later].end_of_weights - first) / kGranule * kGranule;
     if (bytes <= 0 || bytes > plan_.machine.costs.most_prefetched_bytes) return "";
     launch.arguments.push_back({artifact::Argument::Space::Weights, "", first});
@@ -178,33 +215,39 @@ class LaunchPrinter {
       summaries.push_back(call.plan->summary());
     }
     artifact::Launch& launch = compiled_.stage.launches.emplace_back(describe(plan_.fusion, groups));
-    Entry entry{.cluster = footprint.cluster, .claim = claim};
+    Entry entry{.cluster = footprint.cluster, .threads = footprint.threads, .claim = claim};
     std::string body;
     int64_t blocks = 0;
     for (auto first = calls.begin(), end = first; first != calls.end(); first = end) {
       end = std::find_if(first, calls.end(), [&](const Call& call) { return call.function != first->function; });
-      const std::string statement = print_alike({first, end}, blocks, launch);
       const KernelPlan& plan = *first->plan;
+      std::string statement = print_alike({first, end}, blocks, launch);
+      if (plan.footprint.threads < footprint.threads) {
+        statement = fill(kInFewerThreads, {{"threads", plan.footprint.threads}, {"statement", statement}});
+      }
       blocks += plan.footprint.blocks * (end - first);
       body += end == calls.end() ? statement : fmt::format("if (block < {}) {}", blocks, statement);
       entry.callees.insert(first->function);
       const auto* product = std::get_if<ProductTiling>(&plan.tiling);
       entry.uses_wave_groups = entry.uses_wave_groups || (product != nullptr && product->uses_wave_groups);
-      if (product != nullptr && product->is_wide()) entry.resident_blocks = 1;
+      if (product != nullptr && (product->is_wide() || product->ring)) entry.resident_blocks = 1;
     }
     MODELC_ASSERT(blocks <= std::numeric_limits<int32_t>::max());
     launch.tasks = static_cast<int32_t>(blocks);
-    launch.threads = kThreads;
+    launch.threads = static_cast<int32_t>(footprint.threads);
     const int64_t claimed_bytes = claim == Claim::SharedMemory ? plan_.machine.sole_shared_bytes.least : 0;
     launch.shared_bytes = static_cast<int32_t>(std::max(footprint.shared_bytes, claimed_bytes));
     body = print_claim(claim) + print_prefetch(index, launch) + body;
-    launch.symbol = add_entry(std::move(entry), launch.arguments.size(), body);
+    launch.symbol = add_entry(std::move(entry), launch, body);
   }
 
   // Gives its name, which an equal entry may have already.
-  std::string add_entry(Entry entry, size_t arguments, const std::string& body) {
+  std::string add_entry(Entry entry, const artifact::Launch& launch, const std::string& body) {
     std::string parameters;
-    for (size_t i = 0; i < arguments; ++i) parameters += fmt::format("void* a{}, ", i);
+    for (size_t i = 0; i < launch.arguments.size(); ++i) {
+      const bool is_map = std::ranges::count(launch.matrices, i, &artifact::MappedMatrix::argument) > 0;
+      parameters += fmt::format("{} a{}, ", is_map ? "const __grid_constant__ MatrixMap" : "void*", i);
+    }
     std::string name = entry_names_.intern("launch", parameters, body);
     if (entry_names_.functions().size() == entries_.size()) return name;
     entry.name = name;
@@ -256,7 +299,7 @@ Program generate_stage(const ir::Graph& graph, const Machine& machine, Precision
   const Plan plan = plan_stage(graph, machine, precision, tuning);
   compiled.stage.arena_bytes = plan.schedule.arena_bytes;
   compiled.plan = {plan.fusion, plan.schedule};
-  Weights weights;
+  Weights weights(kCacheLineBytes);
   Program program = LaunchPrinter(plan, weights, compiled).print();
   compiled.stage.weights_section = compiled.add_section(std::move(weights).section(compiled.stage.name + ".weights"));
   tuning.end_stage(compiled.plan);

@@ -17,6 +17,7 @@ struct Entry {
   std::string definition;
   std::set<std::string> callees;
   int64_t cluster = 1;
+  int64_t threads = kThreads;
   int64_t resident_blocks = 2;  // that share a multiprocessor's registers
   Claim claim = Claim::None;
   bool uses_wave_groups = false;

@@ -61,6 +61,7 @@ struct Footprint {
   int64_t blocks = 0;
   int64_t shared_bytes = 0;  // of each
   int64_t cluster = 1;       // blocks that read each other's shared memory
+  int64_t threads = kThreads;
 };
 
 }  // namespace modelc::codegen::gpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "codegen/gpu/early_addresses.h"
 #include "codegen/print/scalar_functions.h"
 #include "codegen/print/text.h"
 
@@ -107,6 +108,7 @@ std::string VecPrinter::load_run(const Access& access, int64_t count) {
     const std::string& name = early.names[fetch] = context_.signature.fresh_name("early");
     (access.is_constant ? early.constants : early.values) += fmt::format("const auto {} = {};\n", name, fetch);
     early.registers += ceil_div(bytes, 4);
+    if (!access.is_constant) prepare_address(context_, access.pointer, first);
   }
   return fmt::format("unpack<{}>({}, {})", count, access.pointer.name, early.names[fetch]);
 }

@@ -19,7 +19,7 @@ class ArenaAllocator {
       if (begin - offset >= bytes) break;
       offset = end;
     }
-    used_[offset] = offset + round_up(bytes, artifact::kAlignment);
+    used_[offset] = offset + bytes;
     size_ = std::max(size_, used_[offset]);
     return {offset, used_[offset]};
   }
@@ -87,7 +87,7 @@ void sort_into_levels(const Fusion& fusion, std::vector<Group> groups, const std
 }
 
 void place_temporaries(const Fusion& fusion, const StorageType& storage_type,
-                       const std::map<ir::Value, size_t>& kept_until, Schedule& schedule) {
+                       const std::map<ir::Value, size_t>& kept_until, int64_t alignment, Schedule& schedule) {
   const ir::Graph& graph = *fusion.graph;
   std::map<ir::Value, std::vector<ir::Value>> readers;
   for (const Edge& edge : schedule.edges) {
@@ -103,7 +103,8 @@ void place_temporaries(const Fusion& fusion, const StorageType& storage_type,
       const ir::Value root = group.back().root;
       if (fusion.places.contains(root)) continue;
       const DType dtype = storage_type ? storage_type(root) : graph[root].type.dtype;
-      const ArenaAllocator::Range range = arena.allocate(graph[root].type.elements() * size_of(dtype));
+      const ArenaAllocator::Range range =
+          arena.allocate(round_up(graph[root].type.elements() * size_of(dtype), alignment));
       schedule.locations[root] = {{artifact::Argument::Space::Arena, "", range.begin}, dtype};
       released_after[last_read.at(root)].push_back(range.begin);
       for (const ir::Value evicted : tenants.replace(range, root)) {
@@ -131,14 +132,15 @@ std::vector<Group> separate_groups(const Fusion& fusion) {
 }
 
 Schedule make_schedule(const Fusion& fusion, std::vector<Group> groups, const StorageType& storage_type,
-                       const std::map<ir::Value, size_t>& levels, const std::map<ir::Value, size_t>& kept_until) {
+                       const std::map<ir::Value, size_t>& levels, const std::map<ir::Value, size_t>& kept_until,
+                       int64_t alignment) {
   Schedule schedule;
   sort_into_levels(fusion, std::move(groups), levels, schedule);
   for (const auto& [value, place] : fusion.places) {
     schedule.locations[value] = {{artifact::Argument::Space::Buffer, place.buffer, place.offset},
                                  (*fusion.graph)[value].type.dtype};
   }
-  place_temporaries(fusion, storage_type, kept_until, schedule);
+  place_temporaries(fusion, storage_type, kept_until, alignment, schedule);
   return schedule;
 }
 

@@ -57,9 +57,10 @@ std::vector<Group> separate_groups(const Fusion& fusion);
 
 // `groups` holds every kernel once, and is in the order of each group's last kernel. A target that keeps edges inside
 // a level by itself may give each root's level. One that overlaps levels may keep values until later ones.
+// Each temporary starts at a multiple of `alignment`.
 Schedule make_schedule(const Fusion& fusion, std::vector<Group> groups, const StorageType& storage_type = {},
                        const std::map<ir::Value, size_t>& levels = {},
-                       const std::map<ir::Value, size_t>& kept_until = {});
+                       const std::map<ir::Value, size_t>& kept_until = {}, int64_t alignment = artifact::kAlignment);
 
 // For each value that is read.
 std::map<ir::Value, size_t> last_reading_levels(const Schedule& schedule);

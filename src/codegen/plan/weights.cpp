@@ -12,7 +12,7 @@
 namespace modelc::codegen {
 
 artifact::Argument Weights::place(ir::Value value, const std::string& layout, int64_t bytes, Fill fill) {
-  const auto [entry, is_new] = offsets_.try_emplace({value, layout}, round_up(end(), artifact::kAlignment));
+  const auto [entry, is_new] = offsets_.try_emplace({value, layout}, round_up(end(), alignment_));
   if (is_new) pieces_.push_back({entry->second, bytes, std::move(fill)});
   return {artifact::Argument::Space::Weights, "", entry->second};
 }

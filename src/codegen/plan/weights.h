@@ -16,6 +16,8 @@ class Weights {
  public:
   using Fill = std::function<void(std::span<std::byte>)>;
 
+  explicit Weights(int64_t alignment = artifact::kAlignment) : alignment_(alignment) {}
+
   // The place of the constant `value` in the arrangement that `layout` names. Only the first call for each adds it.
   artifact::Argument place(ir::Value value, const std::string& layout, int64_t bytes, Fill fill);
 
@@ -25,6 +27,7 @@ class Weights {
   artifact::SectionSource section(std::string name) && { return {std::move(name), std::move(pieces_)}; }
 
  private:
+  int64_t alignment_;  // of each piece
   std::map<std::pair<ir::Value, std::string>, int64_t> offsets_;
   std::vector<artifact::SectionPiece> pieces_;
 };

@@ -20,6 +20,12 @@ Pointer Signature::pointer_to(ir::Value value) {
   return pointers_[value] = packed(value, "dense", type.dtype, type.elements(), fill);
 }
 
+std::string Signature::map_of(ir::Value value, int64_t columns) {
+  const Pointer pointer = add_parameter(schedule_.locations.at(value), false);
+  parameters_.back().mapped = {graph()[value].type.elements() / columns, columns};
+  return pointer.name;
+}
+
 Pointer Signature::packed(ir::Value value, const std::string& layout, DType dtype, int64_t elements,
                           Weights::Fill fill) {
   const std::string key = fmt::format("{} {}", name_of(dtype), layout);

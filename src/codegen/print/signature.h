@@ -22,6 +22,7 @@ struct Parameter {
   Pointer pointer;
   bool written = false;
   artifact::Argument argument;
+  Shape mapped{};  // rows and columns, if the pointer is to the map of an artifact::MappedMatrix
 };
 
 // The parameters and local names of one printed function. They are numbered in order of first use and never hold a
@@ -37,6 +38,9 @@ class Signature {
 
   // Where a stored value or a constant is, dense and row-major.
   Pointer pointer_to(ir::Value value);
+
+  // The name of a pointer to the map of a temporary of halves, as a matrix with so many columns.
+  std::string map_of(ir::Value value, int64_t columns);
 
   // Of a stored value, which this does not make a parameter.
   DType stored_type(ir::Value value) const { return schedule_.locations.at(value).dtype; }

@@ -44,7 +44,10 @@ std::set<std::string> frame_buffers(const ir::Graph& graph) {
 std::string print_tasks(const artifact::Launch& launch, int64_t cluster, const std::set<std::string>& frames) {
   std::string arguments;
   for (size_t i = 0; i < launch.arguments.size(); ++i) {
-    arguments += fmt::format("{}a[{}], ", frames.contains(launch.arguments[i].buffer) ? "(void*)&" : "", i);
+    const auto matrix = std::ranges::find(launch.matrices, i, &artifact::MappedMatrix::argument);
+    arguments += matrix != launch.matrices.end()
+                     ? fmt::format("{{(f16*)a[{}], {}, {}}}, ", i, matrix->rows, matrix->columns)
+                     : fmt::format("{}a[{}], ", frames.contains(launch.arguments[i].buffer) ? "(void*)&" : "", i);
   }
   return fill(kRunTasks, {{"kernel", launch.symbol},
                           {"arguments", arguments},
@@ -86,6 +89,7 @@ void build(const ir::Graph& graph, const std::string& prelude, const gpu::Progra
     const size_t known = functions.functions().size();
     const std::string body = print_tasks(launch, cluster, frames);
     launch.symbol = functions.intern("simulate", "", body);
+    launch.matrices.clear();
     launch.tasks /= static_cast<int32_t>(cluster);
     if (functions.functions().size() == known) continue;
     modules[(entry - entries.begin()) % modules.size()] +=

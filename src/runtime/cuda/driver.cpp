@@ -66,7 +66,9 @@ Driver open_driver() {
     fail("the NVIDIA driver has no GPU to offer: {}", reason_for(api, status));
   }
   constexpr int kFirstWithOverlappingGraphs = 12030;
+  constexpr int kFirstWithTensorMaps = 12000;
   api.get_version(&api.version);
+  if (api.version >= kFirstWithTensorMaps) bind(api.encode_tensor_map, "cuTensorMapEncodeTiled");
   if (api.version >= kFirstWithOverlappingGraphs) bind(api.launch_with_config, "cuLaunchKernelEx");
   return api;
 }

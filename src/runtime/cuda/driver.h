@@ -15,6 +15,7 @@ using gpu::Handle;
 
 constexpr Status kSuccess = 0;
 constexpr Status kOutOfMemory = 2;
+constexpr Status kNotSupported = 801;
 
 // CUlaunchAttribute and CUlaunchConfig.
 struct LaunchAttribute {
@@ -30,6 +31,11 @@ struct LaunchConfig {
   Handle stream = nullptr;
   LaunchAttribute* attributes = nullptr;
   unsigned attribute_count = 0;
+};
+
+// CUtensorMap.
+struct alignas(64) TensorMap {
+  uint64_t words[16] = {};
 };
 
 struct Driver {
@@ -72,6 +78,10 @@ struct Driver {
                    void** extra);
   // Null unless graphs can hold overlapping launches, which came with CUDA 12.3.
   Status (*launch_with_config)(const LaunchConfig* config, Handle function, void** arguments, void** extra);
+  // Null before CUDA 12, which has no NVRTC for kernels that take such a map.
+  Status (*encode_tensor_map)(TensorMap* map, int dtype, uint32_t rank, Address first, const uint64_t* extents,
+                              const uint64_t* strides, const uint32_t* tile, const uint32_t* steps, int interleave,
+                              int swizzle, int promotion, int fill);
 
   Status (*create_stream)(Handle* stream, unsigned flags);
   Status (*destroy_stream)(Handle stream);

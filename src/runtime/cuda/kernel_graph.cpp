@@ -1,4 +1,5 @@
 // The part of a Session that loads a stage's kernels, and turns a chain of calls to them into a graph.
+#include <array>
 #include <map>
 
 #include "artifact/cuda_code.h"
@@ -10,12 +11,33 @@ namespace {
 
 using gpu::KernelCall;
 
+// Its tiles reach shared memory as wgmma wants them, with zeros beyond the matrix.
+Status encode_map(TensorMap& map, const artifact::MappedMatrix& matrix, Address first) {
+  // CUtensorMapDataType, CUtensorMapSwizzle and CUtensorMapL2promotion.
+  constexpr int kFloat16 = 6;
+  constexpr int kSwizzleOf128Bytes = 3;
+  constexpr int kFetch128Bytes = 2;
+  if (driver().encode_tensor_map == nullptr) return kNotSupported;
+  const std::array extents{static_cast<uint64_t>(matrix.columns), static_cast<uint64_t>(matrix.rows)};
+  const uint64_t row_bytes = extents[0] * size_of(DType::F16);
+  const std::array<uint32_t, 2> tile{artifact::MappedMatrix::kTileColumns, artifact::MappedMatrix::kTileRows};
+  const std::array<uint32_t, 2> steps{1, 1};
+  return driver().encode_tensor_map(&map, kFloat16, extents.size(), first, extents.data(), &row_bytes, tile.data(),
+                                    steps.data(), 0, kSwizzleOf128Bytes, kFetch128Bytes, 0);
+}
+
 Status enqueue(const KernelCall& call, bool overlaps, Address stamp, Handle stream) {
   std::vector<Address> values = call.arguments;
   values.push_back(stamp);
   std::vector<void*> arguments;
   arguments.reserve(values.size());
   for (Address& value : values) arguments.push_back(&value);
+  std::vector<TensorMap> maps(call.matrices.size());
+  for (size_t i = 0; i < maps.size(); ++i) {
+    const artifact::MappedMatrix& matrix = call.matrices[i];
+    if (const Status status = encode_map(maps[i], matrix, values[matrix.argument]); status != kSuccess) return status;
+    arguments[matrix.argument] = &maps[i];
+  }
   if (!overlaps) {
     return driver().launch(call.function, call.blocks, 1, 1, call.threads, 1, 1, call.shared_bytes, stream,
                            arguments.data(), nullptr);
@@ -73,7 +95,7 @@ KernelCall StageCode::call(const artifact::Launch& launch) const {
   // CUfunction_attribute.
   constexpr int kMostDynamicSharedBytes = 8;
   constexpr int kPreferredSharedPercent = 9;
-  KernelCall call{nullptr, launch.tasks, launch.threads, launch.shared_bytes, overlaps_};
+  KernelCall call{nullptr, launch.tasks, launch.threads, launch.shared_bytes, overlaps_, {}, launch.matrices};
   const auto module = modules_.find(launch.symbol);
   if (module == modules_.end()) fail("its code has no kernel {}", quote(launch.symbol));
   check(driver().get_function(&call.function, module->second, launch.symbol.c_str()), "find a kernel");

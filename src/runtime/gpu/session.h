@@ -25,6 +25,7 @@ struct KernelCall {
   int shared_bytes = 0;
   bool may_start_early = false;  // it waits for the call before it by itself
   std::vector<Address> arguments{};
+  std::vector<artifact::MappedMatrix> matrices{};  // those arguments that it takes as maps
 };
 
 // One device, one queue of work that runs in order, and all that was allocated through them. The methods need a Scope,

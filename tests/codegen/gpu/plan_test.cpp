@@ -114,6 +114,28 @@ TEST_F(GpuPlan, AProductOfManyStreamsHasAWideTileAndLeavesItsNormApart) {
   EXPECT_FALSE(product(linear(input({128, 1024}), 4096), sm(90)).is_wide());
 }
 
+TEST_F(GpuPlan, OnlyRowsThatLieInMemoryAsHalvesPassThroughARing) {
+  const auto after_a_layer = [&](int64_t depth) { return linear(norm(linear(input({8192, 8}), depth)), 2048); };
+  const KernelPlan paired = last(after_a_layer(512), sm(90));
+  EXPECT_EQ(paired.summary().tiling, "128x256 ring in pairs, 8 chunks of 64 terms in 4 stages");
+  EXPECT_LE(paired.footprint.blocks, sm(90).multiprocessors);
+  EXPECT_FALSE(product(after_a_layer(516), sm(90)).ring) << "its rows are not aligned";
+  EXPECT_FALSE(product(after_a_layer(512), sm(100)).ring);
+  EXPECT_FALSE(product(linear(input({8192, 512}), 2048), sm(90)).ring);
+}
+
+TEST_F(GpuPlan, TemporariesAndWeightsStartOnALineOfTheCache) {
+  CompiledStage compiled;
+  const ir::Value y = linear(b.softmax(linear(b.softmax(input({3, 5})), 7)), 9);
+  generate_stage(ending_in(y), sm(90), Precision::Fp32, tuning, compiled);
+  std::set<int64_t> offsets;
+  for (const artifact::Launch& launch : compiled.stage.launches) {
+    for (const artifact::Argument& argument : launch.arguments) offsets.insert(argument.offset);
+  }
+  EXPECT_GT(offsets.size(), 2U);
+  for (const int64_t offset : offsets) EXPECT_EQ(offset % kCacheLineBytes, 0);
+}
+
 TEST_F(GpuPlan, ProductsOfHalvesFormAChainWhileTheirWeightsFitInABlock) {
   const auto two_layers = [&](int64_t width) {
     return linear(linear(b.softmax(input({512, width})), 2 * width), width);
@@ -139,6 +161,12 @@ TEST_F(GpuPlan, AWideningProductJoinsADepthwiseConvolutionWhileAllBlocksRunAtOnc
   EXPECT_THAT(patterns(block(24, 32, 128), sm(90), Precision::Fp32), ElementsAre("rows", "product", "depthwise"));
 }
 
+TEST_F(GpuPlan, AnExpansionWithAWideHaloPaysOnlyWhereLaunchesDoNotOverlap) {
+  const ir::Value y = conv(b.reshape(linear(b.softmax(input({24 * 24, 32})), 128), {1, 24, 24, 128}), 5, 128);
+  EXPECT_THAT(patterns(y, sm(89)), ElementsAre("rows", "expansion"));
+  EXPECT_THAT(patterns(y, sm(90)), ElementsAre("rows", "product", "depthwise"));
+}
+
 TEST_F(GpuPlan, SiblingsTogetherHaveNoMoreBlocksThanHopperHasMultiprocessors) {
   const ir::Value x = b.softmax(input({1, 1024}));
   const Plan heads =
@@ -146,6 +174,15 @@ TEST_F(GpuPlan, SiblingsTogetherHaveNoMoreBlocksThanHopperHasMultiprocessors) {
   int64_t blocks = 0;
   for (const KernelPlan& kernel : heads.levels[1]) blocks += kernel.footprint.blocks;
   EXPECT_THAT(blocks, testing::AllOf(testing::Gt(sm(90).multiprocessors / 2), testing::Le(sm(90).multiprocessors)));
+}
+
+TEST_F(GpuPlan, ManyLightBlocksGetALaunchOfTheirOwnWhereLaunchesOverlap) {
+  const auto beside_a_product = [&](int64_t rows) {
+    return b.concat({norm(b.softmax(input({rows, 512}))), norm(linear(input({16, 512}), 512))}, 0);
+  };
+  EXPECT_EQ(plan(beside_a_product(512), sm(90)).levels[0].size(), 2U);
+  EXPECT_EQ(plan(beside_a_product(8192), sm(90)).levels[0].size(), 1U);
+  EXPECT_EQ(plan(beside_a_product(8192), sm(89)).levels[0].size(), 2U);
 }
 
 TEST(GpuPlacement, ShortLaunchesTakeTurnsAtSharedMemoryAndRegisters) {

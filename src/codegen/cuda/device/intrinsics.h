@@ -82,6 +82,7 @@ INLINE void keep_order() {}
 template <class T>
 INLINE void compute_here(T value) {
   if constexpr (sizeof(T) == 4) asm volatile("" ::"r"(*(const u32*)&value));
+  if constexpr (sizeof(T) == 8) asm volatile("" ::"l"(*(const u64*)&value));
 }
 
 // From sm_90 on a kernel starts while the one before it still runs, and may read only weights until it has waited.

@@ -24,6 +24,20 @@ INLINE void claim_registers(u64* stamp) {
   __trap();
 }
 
+// A hint to work out the operands of a later start_copy() now.
+template <int Bytes>
+INLINE void prepare_copy(void* to, const void* from, bool wanted) {
+  asm volatile("" ::"r"(shared_address(to)), "l"(from), "r"(wanted ? Bytes : 0));
+}
+
+// Weights that a step reads once must not push the code and the activations out of the second-level cache. Only bulk
+// copies take this: with cp.async, NVRTC before 13.4 can make an illegal instruction of it.
+INLINE u64 first_to_leave() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
 #if __CUDACC_VER_MAJOR__ >= 12
 // Has the second-level cache fetch `bytes`, of which a block asks for `each`. Both are multiples of 16.
 INLINE void prefetch(const void* first, u32 bytes, u32 each) {
@@ -33,43 +47,47 @@ INLINE void prefetch(const void* first, u32 bytes, u32 each) {
                "r"(min(each, bytes - start)));
 }
 
-// One round of copies by the multiprocessor's copy engine. They take no instructions from the running launch, and delay
-// its end less than ordinary loads do. Only the first thread takes part, so a barrier must follow the wait. Addresses
-// and sizes are multiples of 16.
-__shared__ u64 bulk_barrier;
+// Rounds of copies by the multiprocessor's copy engine, of which `Slots` may be under way at once. They take no
+// instructions from the running launch, and delay its end less than ordinary loads do. Only the first thread takes
+// part, so a barrier must follow each wait. Addresses and sizes are multiples of 16.
+__shared__ u64 bulk_barriers[16];
 
+template <int Slots = 1>
 INLINE void begin_bulk_copies() {
   if (threadIdx.x != 0) return;
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&bulk_barrier)));
+  UNROLL for (int slot = 0; slot < Slots; ++slot) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(bulk_barriers + slot)));
+  }
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-INLINE void start_bulk_copy(void* to, const void* from, u32 bytes) {
+template <int Slots = 1>
+INLINE void start_bulk_copy(void* to, const void* from, u32 bytes, u32 round = 0) {
   if (threadIdx.x != 0) return;
-  const u32 barrier = shared_address(&bulk_barrier);
+  const u32 barrier = shared_address(bulk_barriers + round % Slots);
   asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
-  // Weights are read once in a step, and must not push the code and the activations out of the cache.
-  u64 policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   // A block starts just when the launch before it is released, and that one's inputs should not queue behind weights.
   constexpr u32 kInputCycles = 600;  // about one trip to the second-level cache on an H100
-  for (const u32 start = clock(); (u32)clock() - start < kInputCycles;) {
+  if (round == 0) {
+    for (const u32 start = clock(); (u32)clock() - start < kInputCycles;) {
+    }
   }
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
           "r"(shared_address(to)),
-      "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+      "l"(from), "r"(bytes), "r"(barrier), "l"(first_to_leave())
       : "memory");
 }
 
-INLINE void wait_for_bulk_copies() {
+template <int Slots = 1>
+INLINE void wait_for_bulk_copies(u32 round = 0) {
   if (threadIdx.x == 0) {
-    const u32 barrier = shared_address(&bulk_barrier);
+    const u32 barrier = shared_address(bulk_barriers + round % Slots);
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
     for (u32 is_done = 0; !is_done;) {
-      asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+      asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
                    : "=r"(is_done)
-                   : "r"(barrier)
+                   : "r"(barrier), "r"(round / Slots % 2)
                    : "memory");
     }
   }
@@ -78,10 +96,15 @@ INLINE void wait_for_bulk_copies() {
 #else
 // NVRTC 11.8 has sm_90, but not its copy engine.
 INLINE void prefetch(const void*, u32, u32) {}
+template <int Slots = 1>
 INLINE void begin_bulk_copies() {}
-INLINE void start_bulk_copy(void* to, const void* from, u32 bytes) {
+template <int Slots = 1>
+INLINE void start_bulk_copy(void* to, const void* from, u32 bytes, u32 = 0) {
   for (u32 i = 16 * threadIdx.x; i < bytes; i += 16 * blockDim.x)
     start_copy<16>((u8*)to + i, (const u8*)from + i, true);
 }
-INLINE void wait_for_bulk_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+template <int Slots = 1>
+INLINE void wait_for_bulk_copies(u32 = 0) {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
 #endif

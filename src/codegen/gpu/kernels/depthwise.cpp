@@ -23,6 +23,12 @@ constexpr std::string_view kPatchLoad = R"(
 }
 )";
 
+constexpr std::string_view kClearBorder = R"(
+UNROLL for (idx pass = 0; pass < $passes; ++pass) {
+  if ($in_patch && !($in_image)) store((f32*)shared + $to, splat<$width>(0.0f));
+}
+)";
+
 constexpr std::string_view kPasses = R"(
 UNROLL for (idx pass = 0; pass < $passes; ++pass) $body
 )";
@@ -66,6 +72,20 @@ UNROLL for (idx x = 0; x < $strip; ++x) {
 }
 )";
 
+// Some of a patch's rows or columns.
+struct Run {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+// Those that lie in the image, if they are the same in every block, and otherwise all.
+Run run_in_image(const Index& origin, int64_t patch, int64_t image) {
+  const std::optional<int64_t> start = origin.as_constant();
+  if (!start || *start + patch <= 0) return {0, patch};
+  const int64_t first = std::max<int64_t>(0, -*start);
+  return {first, std::min(patch, image - *start) - first};
+}
+
 class DepthwisePrinter {
  public:
   DepthwisePrinter(const Context& context, const DepthwiseTiling& tiling)
@@ -86,13 +106,17 @@ class DepthwisePrinter {
     const Shape& shape = context_.scope(0).operand_shape(0);
     const Patch& patch = patches_[0];
     const int64_t width = widest_vector(shape[3], std::min<int64_t>(8, patch.channels));
-    const Shape vectors{patch.height, patch.width, patch.channels / width};
+    const Coordinates& origin = origins_[0];
+    const Run rows = run_in_image(origin[1], patch.height, shape[1]);
+    const Run columns = run_in_image(origin[2], patch.width, shape[2]);
+    if (rows.count < patch.height || columns.count < patch.width) clear_border(rows, columns, width);
+    const Shape vectors{rows.count, columns.count, patch.channels / width};
     const auto print_pass = [&](const Index& pass) {
       Bounds in_patch;
       Bounds in_image;
-      const Coordinates at =
+      const Coordinates item =
           unflatten(in_patch.clamp(pass * kThreads + thread_index(), element_count(vectors)), vectors);
-      const Coordinates& origin = origins_[0];
+      const Coordinates at{item[0] + rows.first, item[1] + columns.first, item[2]};
       const ImageVector vector = read_image(
           width, {at[0], at[1], at[2] * width},
           {origin[0], in_image.clamp(origin[1] + at[0], shape[1]), in_image.clamp(origin[2] + at[1], shape[2]),
@@ -111,6 +135,24 @@ class DepthwisePrinter {
     } else {
       for (int64_t pass = 0; pass < passes; ++pass) code_.body += print_pass(pass);
     }
+  }
+
+  // Around a small image, most of a patch is padding, for which no thread need load anything.
+  void clear_border(const Run& rows, const Run& columns, int64_t width) {
+    const Patch& patch = patches_[0];
+    const Shape vectors{patch.height, patch.width, patch.channels / width};
+    const int64_t passes = ceil_div(element_count(vectors), kThreads);
+    Bounds in_patch;
+    Bounds in_image;
+    const Coordinates at = unflatten(
+        in_patch.clamp(Index::variable("pass", passes) * kThreads + thread_index(), element_count(vectors)), vectors);
+    in_image.clamp(at[0] - rows.first, rows.count);
+    in_image.clamp(at[1] - columns.first, columns.count);
+    code_.body += fill(kClearBorder, {{"passes", passes},
+                                      {"in_patch", in_patch.condition()},
+                                      {"in_image", in_image.condition()},
+                                      {"to", in_shared(0, at[0], at[1], at[2] * width)},
+                                      {"width", width}});
   }
 
   void convolve(size_t kernel) {

@@ -12,7 +12,6 @@ namespace modelc::codegen::gpu {
 namespace {
 
 constexpr std::string_view kExpand = R"(
-f16* const pixels = (f16*)shared;
 f32* const expanded = (f32*)(shared + $sums_offset);
 $load_pixels
 end_copy_group();
@@ -64,19 +63,20 @@ BlockCode print_blocks(const Context& context, const ExpansionPattern& /*pattern
   const TileLoad pixels =
       print_tile_load(context, pixels_of_patch(context, patch, origin), product.left, "pixels", 0, 0);
   const BlockCode rest = print_depthwise(context.of(convolving), tiling.depthwise, read_expanded);
-  return {
-      fill(kExpand, {{"sums_offset", tiling.sums_offset()},
-                     {"load_pixels", pixels.text},
-                     {"wait_for_weights", weights.wait},
-                     {"wave_size", context.machine.wave_size},
-                     {"waves", context.machine.waves()},
-                     {"pixels", product.rows},
-                     {"channels", product.columns},
-                     {"terms", product.left.terms},
-                     {"pitch", product.left.pitch()},
-                     {"sums_pitch", product.partial_pitch()}}) +
-          rest.body,
-      fmt::format("f16* const weights = (f16*)(shared + {});\n", tiling.weights_offset()) + weights.start + rest.start};
+  return {fill(kExpand, {{"sums_offset", tiling.sums_offset()},
+                         {"load_pixels", pixels.text},
+                         {"wait_for_weights", weights.wait},
+                         {"wave_size", context.machine.wave_size},
+                         {"waves", context.machine.waves()},
+                         {"pixels", product.rows},
+                         {"channels", product.columns},
+                         {"terms", product.left.terms},
+                         {"pitch", product.left.pitch()},
+                         {"sums_pitch", product.partial_pitch()}}) +
+              rest.body,
+          fmt::format("f16 *const pixels = (f16*)shared, *const weights = (f16*)(shared + {});\n",
+                      tiling.weights_offset()) +
+              weights.start + rest.start + print_preparation(context, pixels)};
 }
 
 }  // namespace modelc::codegen::gpu

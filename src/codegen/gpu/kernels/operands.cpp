@@ -1,6 +1,7 @@
 #include "codegen/gpu/kernels/operands.h"
 
 #include "base/error.h"
+#include "codegen/gpu/early_addresses.h"
 #include "codegen/gpu/vector_expression.h"
 #include "codegen/print/text.h"
 
@@ -14,14 +15,19 @@ UNROLL for (idx pass = 0; pass < $passes; ++pass) {
 }
 )";
 
+constexpr std::string_view kPrepareCopies = R"(
+UNROLL for (idx pass = 0; pass < $passes; ++pass) prepare_copy<$bytes>($to, $from, $wanted);
+)";
+
 // The address of a vector that is stored just as it is wanted.
 std::optional<std::string> stored_vector(const Context& context, const Operand& operand, const Coordinates& at,
-                                         DType dtype, int64_t width) {
+                                         DType dtype, int64_t width, bool is_held = false) {
   const std::optional<Address> address = address_of({context.signature, *operand.kernel}, operand.value, at);
   if (!address) return std::nullopt;
   const Pointer source = context.signature.pointer_to(address->value);
   if (source.dtype != dtype || !is_whole_vector(context.signature, source, address->position, width))
     return std::nullopt;
+  if (is_held) prepare_address(context, source, address->position);
   return fmt::format("{} + ({})", source.name, address->position.substitute(kElement, 0).text());
 }
 
@@ -32,6 +38,13 @@ bool is_transposed(const Context& context, const Operand& operand) {
       {context.signature, *operand.kernel}, operand.value,
       operand.locate(Index::variable("line", operand.lines), Index::variable("term", operand.terms), unused));
   return address && address->position.stride_of("line") == 1 && address->position.stride_of("term") != 1;
+}
+
+// With so few channels that a tap is less than a sector, the next pixel is as near as the next tap. A thread then
+// loads for one pixel, and works out its place only once.
+bool keeps_to_pixel(const Operand& operand, const SharedTile& tile) {
+  constexpr int64_t kSectorBytes = 32;
+  return operand.has_bounded_lines && operand.run * size_of(tile.dtype) < kSectorBytes && kThreads % tile.lines == 0;
 }
 
 }  // namespace
@@ -98,8 +111,9 @@ TileLoad print_tile_load(const Context& context, const Operand& operand, const S
 
   Bounds in_tile;
   Bounds is_term;
-  const Coordinates place = unflatten(
-      in_tile.clamp(Index::variable("pass", passes) * kThreads + thread_index(), element_count(vectors)), vectors);
+  const Index item = in_tile.clamp(Index::variable("pass", passes) * kThreads + thread_index(), element_count(vectors));
+  const Coordinates place =
+      keeps_to_pixel(operand, tile) ? Coordinates{item % vectors[0], item / vectors[0]} : unflatten(item, vectors);
   const Index line =
       (first_line / line_width + place[0]).clamped(operand.lines / line_width) * line_width + element_index(line_width);
   const Index term = is_term.clamp(first_term / term_width + place[1], operand.terms / term_width) * term_width +
@@ -125,13 +139,21 @@ TileLoad print_tile_load(const Context& context, const Operand& operand, const S
                                               : fmt::format("store({}, {});", to, vector))};
 }
 
+std::string print_preparation(const Context& context, const TileLoad& load) {
+  if (!context.early.has_wait || !load.copy || load.copy->passes > kMostPreparedCopies) return "";
+  const TileCopy& copy = *load.copy;
+  return fill(
+      kPrepareCopies,
+      {{"passes", copy.passes}, {"bytes", copy.bytes}, {"to", copy.to}, {"from", copy.from}, {"wanted", copy.wanted}});
+}
+
 HeldVector print_held_vector(const Context& context, const Operand& operand, const Index& line,
                              const Index& first_term) {
   constexpr int64_t kWidth = 8;
   Bounds is_term;
   const Index term = is_term.clamp(first_term / kWidth, operand.terms / kWidth) * kWidth + element_index(kWidth);
   const Coordinates at = operand.locate(line.clamped(operand.lines), term, is_term);
-  if (const auto from = stored_vector(context, operand, at, DType::F16, kWidth)) {
+  if (const auto from = stored_vector(context, operand, at, DType::F16, kWidth, true)) {
     return {"", fmt::format("{} ? fetch<16>({}) : raw<16>{{}}", is_term.condition(), *from)};
   }
   VecPrinter printer(context, *operand.kernel, kWidth);

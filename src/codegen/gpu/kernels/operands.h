@@ -52,6 +52,12 @@ struct TileLoad {
 TileLoad print_tile_load(const Context& context, const Operand& operand, const SharedTile& tile,
                          const std::string& destination, const Index& first_line, const Index& first_term);
 
+// Each holds up to four registers until it starts.
+constexpr int64_t kMostPreparedCopies = 16;
+
+// What a block may do for `load` before its inputs are ready, as early_addresses.h describes. It may be nothing.
+std::string print_preparation(const Context& context, const TileLoad& load);
+
 // Statements, and then an expression for the raw<16> of eight halves. They are zero past the last term.
 struct HeldVector {
   std::string read;

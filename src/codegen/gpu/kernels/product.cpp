@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "codegen/gpu/kernels/operands.h"
 #include "codegen/gpu/kernels/product_finish.h"
+#include "codegen/gpu/kernels/ring_product.h"
 #include "codegen/gpu/kernels/wave_share.h"
 #include "codegen/print/scalar_functions.h"
 #include "codegen/print/text.h"
@@ -25,8 +26,15 @@ for (idx chunk = 0; chunk < $preloaded; ++chunk) load_right(chunk);
 end_copy_group();
 )";
 
+constexpr std::string_view kPrepareRows = R"(
+UNROLL for (idx chunk = 0; chunk < $chunks; ++chunk) {
+  $type* const to = ($type*)shared + chunk * $elements;
+  $prepare
+}
+)";
+
 constexpr std::string_view kMultiply = R"(
-#pragma unroll 1
+#pragma unroll $unrolled
 for (idx chunk = 0; chunk < $preloaded; ++chunk) {
   load_left(chunk);
   $preload_right
@@ -36,6 +44,7 @@ $wait_for_weights
 $tile tile;
 #pragma unroll 1
 for (idx chunk = 0; chunk < $chunks; ++chunk) {
+  $wait_for_chunk_of_weights
   wait_for_copies<$preloaded - 1, $for_wave_groups>();
   $start_chunk
   if ($preloaded < $chunks && chunk + $preloaded < $chunks) {
@@ -173,7 +182,7 @@ class ProductPrinter {
   }
 
   std::string start_bulk_weights(const PackedWeights& weights) const {
-    return "begin_bulk_copies();\n" + weights.print_bulk_load(first_chunk_of_weights(), "rights");
+    return "begin_bulk_copies();\n" + weights.print_bulk_load(first_chunk_of(weights), "rights");
   }
 
   BlockCode multiply_in_chunks() const {
@@ -182,7 +191,7 @@ class ProductPrinter {
         print_tile_load(context_, left_before_norm(), tiling_.left, "to", place_.first_row, first_term);
     std::optional<PackedWeights> weights;
     if (has_weights_) weights.emplace(context_, tiling_, norm_);
-    const TileLoad right = weights ? weights->print_load(first_chunk_of_weights() + chunk_)
+    const TileLoad right = weights ? load_chunk_of(*weights)
                                    : print_tile_load(context_, right_operand(scope_, place_.batch), tiling_.right, "to",
                                                      place_.first_column, first_term);
     BlockCode code{loader("left", tiling_.left, 0, left)};
@@ -190,14 +199,28 @@ class ProductPrinter {
     if (preloads_in_bulk()) {
       code.start = right_loader + start_bulk_weights(weights.value());
     } else if (preloads_weights()) {
-      code.start = right_loader + fill(kPreloadWeights, {{"preloaded", tiling_.preloaded()}});
+      const std::string begin =
+          loads_chunks_in_bulk() ? fmt::format("begin_bulk_copies<{}>();\n", tiling_.preloaded()) : "";
+      code.start = right_loader + begin + fill(kPreloadWeights, {{"preloaded", tiling_.preloaded()}});
     } else {
       code.body += right_loader;
     }
     const std::string fetch =
         std::string(left.copy ? "fetch_left(chunk, slot);\n" : "") + (right.copy ? "fetch_right(chunk, slot);" : "");
-    code.body += multiply(fetch);
+    const std::string preparation = prepare_rows(left);
+    code.start += preparation;
+    code.body += multiply(fetch, !preparation.empty());
     return code;
+  }
+
+  std::string prepare_rows(const TileLoad& left) const {
+    const std::string prepare = print_preparation(context_, left);
+    if (prepare.empty()) return "";
+    return fill(kPrepareRows,
+                {{"chunks", std::min(tiling_.preloaded(), kMostPreparedCopies / left.copy.value().passes)},
+                 {"type", type_name(tiling_.left.dtype)},
+                 {"elements", tiling_.left.elements()},
+                 {"prepare", prepare}});
   }
 
   Operand left_before_norm() const {
@@ -216,9 +239,22 @@ class ProductPrinter {
   // A block that starts late has no wait to fill, and its first chunk would queue behind those weights.
   bool preloads_weights() const { return has_weights_ && !uses_registers() && !tiling_.is_streamed; }
 
-  // The large products of wave groups gained nothing from it.
-  bool preloads_in_bulk() const {
+  // A wave group's chunk is so short that its first thread's part in a bulk copy would show.
+  bool loads_in_bulk() const {
     return preloads_weights() && context_.machine.overlaps_launches && !tiling_.uses_wave_groups;
+  }
+  // With a copy for each chunk, or else with one for those that are preloaded.
+  bool loads_chunks_in_bulk() const {
+    constexpr int64_t kMostRounds = 16;  // under way at once, as in overlap.h
+    return loads_in_bulk() && tiling_.preloaded() < tiling_.chunks && tiling_.preloaded() <= kMostRounds;
+  }
+  bool preloads_in_bulk() const { return loads_in_bulk() && !loads_chunks_in_bulk(); }
+
+  TileLoad load_chunk_of(const PackedWeights& weights) const {
+    const Index chunk = first_chunk_of(weights) + chunk_;
+    if (!loads_chunks_in_bulk()) return weights.print_load(chunk);
+    return {fmt::format("start_bulk_copy<{}>(to, {}, {}, chunk);", tiling_.preloaded(), weights.address_of(chunk),
+                        tiling_.right.bytes())};
   }
 
   std::string loader(const std::string& side, const SharedTile& tile, int64_t offset, const TileLoad& load) const {
@@ -245,13 +281,8 @@ class ProductPrinter {
     return print_copy(kFetcher) + print_load(print_copy(kEmptyRegisters));
   }
 
-  Index first_chunk_of_weights() const {
-    const Shape& shape = scope_.operand_shape(1);
-    Bounds unused;
-    const Index matrix = product_.is_conv ? place_.batch
-                                          : flatten(right_operand(scope_, place_.batch).locate(0, 0, unused), shape) /
-                                                (product_.depth * product_.columns);
-    return ((matrix * tiling_.grid()[1] + tile_[1]) * tiling_.splits + place_.split) * tiling_.chunks;
+  Index first_chunk_of(const PackedWeights& weights) const {
+    return weights.first_chunk(place_.batch, tile_[1], place_.split);
   }
 
   struct TileText {
@@ -284,14 +315,17 @@ class ProductPrinter {
         fmt::format("tile.finish<{}, {}, {}>(lefts + ({}));", terms, tiling_.rows, tiling_.unfinished_chunks(), rows)};
   }
 
-  std::string multiply(const std::string& fetch) const {
+  std::string multiply(const std::string& fetch, bool is_prepared) const {
     const WaveShare share = WaveShare::of(context_.machine, tiling_);
     const TileText tile = tiling_.uses_wave_groups ? wave_group_tile(share) : wave_tile();
     return fill(uses_registers() ? kMultiplyThroughRegisters : kMultiply,
                 {{"fetch", fetch},
+                 {"unrolled", is_prepared ? tiling_.preloaded() : 1},
                  {"preloaded", tiling_.preloaded()},
                  {"preload_right", preloads_weights() ? "" : "load_right(chunk);"},
                  {"wait_for_weights", preloads_in_bulk() ? "wait_for_bulk_copies();" : ""},
+                 {"wait_for_chunk_of_weights",
+                  loads_chunks_in_bulk() ? fmt::format("wait_for_bulk_copies<{}>(chunk);", tiling_.preloaded()) : ""},
                  {"tile", tile.type},
                  {"chunks", tiling_.chunks},
                  {"for_wave_groups", tiling_.uses_wave_groups ? "true" : "false"},
@@ -314,6 +348,7 @@ class ProductPrinter {
 }  // namespace
 
 BlockCode print_blocks(const Context& context, const ProductPattern& pattern, const ProductTiling& tiling) {
+  if (tiling.ring) return print_ring_product(context, pattern, tiling);
   return ProductPrinter(context, pattern, tiling).print();
 }
 

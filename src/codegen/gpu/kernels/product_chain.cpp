@@ -15,6 +15,7 @@ f16 *const left0 = (f16*)(shared + $left0), *const right0 = (f16*)(shared + $rig
 f16 *const left1 = (f16*)(shared + $left1), *const right1 = (f16*)(shared + $right1);
 $load_weights
 for (idx i = thread * 8; i < $cleared; i += $threads * 8) store(left1 + i, splat<8>(0.0f));
+$prepare_rows
 )";
 
 // The sums replace the first layer's operands.
@@ -74,6 +75,7 @@ BlockCode print_blocks(const Context& context, const ProductChainPattern& /*patt
                                {"left1", second.left_offset},
                                {"right1", second.right_offset},
                                {"load_weights", weights.start},
+                               {"prepare_rows", print_preparation(context, rows)},
                                {"cleared", second.tiling.left.elements()},
                                {"threads", kThreads}})};
 }

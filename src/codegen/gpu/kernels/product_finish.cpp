@@ -1,5 +1,7 @@
 #include "codegen/gpu/kernels/product_finish.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "codegen/gpu/bounds.h"
 #include "codegen/gpu/vector_expression.h"
@@ -13,7 +15,28 @@ constexpr std::string_view kFinishPass = R"(
 if ($condition) {
   vec<f32, $width> sums = add_partials<$width, $arrangement>(partials + ($offset));
   $normalize
-  $write
+  $epilogue
+  $store
+}
+)";
+
+// No load is moved ahead of a store, so of many passes several are computed before any is stored.
+constexpr int64_t kMostSeparatePasses = 2;
+constexpr int64_t kPassesTogether = 8;
+
+constexpr std::string_view kComputePass = R"(
+vec<$type, $width> $result;
+{
+  vec<f32, $width> sums = add_partials<$width, $arrangement>(partials + ($offset));
+  $normalize
+  $epilogue
+  $result = $vector;
+}
+)";
+
+constexpr std::string_view kStorePass = R"(
+if ($condition) {
+  $store
 }
 )";
 
@@ -22,22 +45,25 @@ $loads
 sums = normalize<$length>(sums, add_partials<2, $arrangement>(partials + ($offset)), $epsilon, $gain[0], $totals, $offsets);
 )";
 
-// Given the results' position in the anchor, and the line and the column of the first of them in the block's tile.
-using PrintWrite =
-    std::function<std::string(VecPrinter&, const Index& position, const Index& line, const Index& column)>;
+// Given the results, their position in the anchor, and the line and the column of the first in the block's tile.
+using PrintStore = std::function<std::string(const std::string& vector, const Index& position, const Index& line,
+                                             const Index& column)>;
 
 std::string print_finish(const Context& context, const ProductTiling& tiling, const TilePlace& place,
-                         const std::optional<FoldedNorm>& norm, const PrintWrite& print_write) {
+                         const std::optional<FoldedNorm>& norm, const PrintStore& print_store) {
   const Product& product = tiling.product;
   const int64_t width = tiling.finishing_width();
   const Shape vectors{tiling.left.lines / tiling.splits, tiling.columns / width};
   const std::string arrangement =
       fmt::format("{}, {}, {}", tiling.slices, tiling.left.lines * tiling.partial_pitch(), tiling.splits);
   const Pointer norm_sums = norm ? packed_norm_sums(context, *norm) : Pointer{};
+  const KernelScope scope = context.last();
+  const int64_t passes = ceil_div(element_count(vectors), kThreads);
   std::string text;
-  for (int64_t first = 0; first < element_count(vectors); first += kThreads) {
+  std::string stores;
+  for (int64_t pass = 0; pass < passes; ++pass) {
     Bounds bounds;
-    const Coordinates item = unflatten(bounds.clamp(thread_index() + first, element_count(vectors)), vectors);
+    const Coordinates item = unflatten(bounds.clamp(thread_index() + pass * kThreads, element_count(vectors)), vectors);
     const Index line = place.split * vectors[0] + item[0];
     const Index row = bounds.clamp(place.first_row + line, product.rows);
     const Index column =
@@ -59,13 +85,26 @@ std::string print_finish(const Context& context, const ProductTiling& tiling, co
                                     {"offsets", offsets}});
     }
     VecPrinter printer(context, context.group.back(), width, "sums");
-    text += fill(kFinishPass,
-                 {{"condition", bounds.condition()},
-                  {"width", width},
-                  {"arrangement", arrangement},
-                  {"offset", line * tiling.partial_pitch() + item[1] * width},
-                  {"normalize", normalize},
-                  {"write", print_write(printer, product.position(place.batch, row, column), line, item[1] * width)}});
+    const Index position = product.position(place.batch, row, column);
+    const std::string vector = printer.element(scope.kernel.root, unflatten(position, scope.root().type.shape));
+    const bool is_separate = passes <= kMostSeparatePasses;
+    const std::string result = is_separate ? vector : context.signature.fresh_name("result");
+    const std::string store = print_store(result, position, line, item[1] * width);
+    const auto print = [&](std::string_view form) {
+      return fill(form, {{"condition", bounds.condition()},
+                         {"type", type_name(scope.root().type.dtype)},
+                         {"width", width},
+                         {"arrangement", arrangement},
+                         {"offset", line * tiling.partial_pitch() + item[1] * width},
+                         {"normalize", normalize},
+                         {"epilogue", printer.statements()},
+                         {"result", result},
+                         {"vector", vector},
+                         {"store", store}});
+    };
+    text += print(is_separate ? kFinishPass : kComputePass);
+    if (!is_separate) stores += print(kStorePass);
+    if ((pass + 1) % kPassesTogether == 0 || pass + 1 == passes) text += std::exchange(stores, "");
   }
   return text;
 }
@@ -74,19 +113,18 @@ std::string print_finish(const Context& context, const ProductTiling& tiling, co
 
 std::string print_product_finish(const Context& context, const ProductTiling& tiling, const TilePlace& place,
                                  const std::optional<FoldedNorm>& norm) {
-  return print_finish(
-      context, tiling, place, norm,
-      [](VecPrinter& printer, const Index& position, const Index&, const Index&) { return printer.write(position); });
+  const auto print_store = [&](const std::string& vector, const Index& position, const Index&, const Index&) {
+    return VecPrinter(context, context.group.back(), tiling.finishing_width()).store(position, vector);
+  };
+  return print_finish(context, tiling, place, norm, print_store);
 }
 
 std::string print_finish_in_tile(const Context& context, const ProductTiling& tiling, const TilePlace& place,
                                  const std::string& to, const SharedTile& tile) {
-  const auto print_write = [&](VecPrinter& printer, const Index& position, const Index& line, const Index& column) {
-    const KernelScope scope = context.last();
-    const std::string vector = printer.element(scope.kernel.root, unflatten(position, scope.root().type.shape));
-    return fmt::format("{}store({} + {}, {});\n", printer.statements(), to, offset_in(tile, line, column), vector);
+  const auto print_store = [&](const std::string& vector, const Index&, const Index& line, const Index& column) {
+    return fmt::format("store({} + {}, {});\n", to, offset_in(tile, line, column), vector);
   };
-  return print_finish(context, tiling, place, std::nullopt, print_write);
+  return print_finish(context, tiling, place, std::nullopt, print_store);
 }
 
 }  // namespace modelc::codegen::gpu

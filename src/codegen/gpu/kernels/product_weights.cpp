@@ -69,6 +69,8 @@ void pack_chunks(const Tensor& weights, const ProductTiling& tiling, const Chunk
   const int64_t matrices = weights.elements() / (product.depth * product.columns);
   const int64_t term_stride = product.is_conv ? matrices * product.columns : product.columns;
   const int64_t terms = tiling.right.terms;
+  std::vector<int64_t> lines(tiling.columns);
+  for (int64_t column = 0; column < tiling.columns; ++column) lines[column] = tiling.line_of_column(column);
   for (int64_t matrix = 0; matrix < matrices; ++matrix) {
     const T* const source = weights.data<T>() + matrix * product.columns * (product.is_conv ? 1 : product.depth);
     for (int64_t first_column = 0; first_column < product.columns; first_column += tiling.columns) {
@@ -77,7 +79,7 @@ void pack_chunks(const Tensor& weights, const ProductTiling& tiling, const Chunk
         T* const to = out + term / terms * layout.elements();
         const T* const from = source + term * term_stride + first_column;
         for (int64_t column = 0; column < columns; ++column)
-          to[layout.offset(column, term % terms)] = convert(from[column], term);
+          to[layout.offset(lines[column], term % terms)] = convert(from[column], term);
       }
       out += tiling.splits * tiling.chunks * layout.elements();
     }
@@ -101,8 +103,9 @@ Pointer packed_weights(const Context& context, const ProductTiling& tiling, cons
     pack_chunks(weights, tiling, chunk, halves,
                 [&](uint16_t weight, int64_t term) { return scaled_half(weight, scales[term]); });
   };
-  const std::string layout = fmt::format("chunks {} {} {} {} {} {} {}", matrices, product.is_conv, tiling.columns,
-                                         tiling.right.pitch(), tiling.right.terms, depth, norm_identity(norm));
+  const std::string layout =
+      fmt::format("chunks {} {} {} {} {} {} {} {}", matrices, product.is_conv, tiling.columns, tiling.right.pitch(),
+                  tiling.right.terms, depth, tiling.column_run(), norm_identity(norm));
   return context.signature.packed(value, layout, tiling.right.dtype,
                                   matrices * tiling.grid()[1] * tiling.splits * tiling.chunks * chunk.elements(), pack);
 }
@@ -110,9 +113,25 @@ Pointer packed_weights(const Context& context, const ProductTiling& tiling, cons
 }  // namespace
 
 PackedWeights::PackedWeights(const Context& context, const ProductTiling& tiling, const std::optional<FoldedNorm>& norm)
-    : tiling_(tiling),
+    : scope_(context.last()),
+      tiling_(tiling),
       is_as_in_tile_(context.machine.overlaps_launches),
       pointer_(packed_weights(context, tiling, norm)) {}
+
+Index PackedWeights::first_chunk(const Index& batch, const Index& tile_of_columns, const Index& split) const {
+  const Product& product = tiling_.product;
+  Bounds unused;
+  const Index matrix = product.is_conv
+                           ? batch
+                           : flatten(right_operand(scope_, batch).locate(0, 0, unused), scope_.operand_shape(1)) /
+                                 (product.depth * product.columns);
+  return ((matrix * tiling_.grid()[1] + tile_of_columns) * tiling_.splits + split) * tiling_.chunks;
+}
+
+std::string PackedWeights::address_of(const Index& chunk) const {
+  MODELC_ASSERT(is_as_in_tile_);
+  return fmt::format("{} + ({})", pointer_.name, (chunk * tiling_.right.elements()).text());
+}
 
 TileLoad PackedWeights::print_load(const Index& chunk) const {
   const ChunkLayout layout{tiling_.right, is_as_in_tile_};
@@ -138,9 +157,8 @@ TileLoad PackedWeights::print_load(const Index& chunk) const {
 }
 
 std::string PackedWeights::print_bulk_load(const Index& first_chunk, const std::string& to) const {
-  MODELC_ASSERT(is_as_in_tile_);
-  return fmt::format("start_bulk_copy({}, {} + ({}), {});\n", to, pointer_.name,
-                     (first_chunk * tiling_.right.elements()).text(), tiling_.preloaded() * tiling_.right.bytes());
+  return fmt::format("start_bulk_copy({}, {}, {});\n", to, address_of(first_chunk),
+                     tiling_.preloaded() * tiling_.right.bytes());
 }
 
 WholeWeights print_whole_weights(const Context& context, std::span<const WeightsTile> tiles) {

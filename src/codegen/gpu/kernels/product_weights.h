@@ -15,6 +15,11 @@ class PackedWeights {
   PackedWeights(const Context& context, const ProductTiling& tiling,
                 const std::optional<FoldedNorm>& norm = std::nullopt);
 
+  // The number of the first chunk that a block needs.
+  Index first_chunk(const Index& batch, const Index& tile_of_columns, const Index& split = 0) const;
+
+  std::string address_of(const Index& chunk) const;
+
   // Copies one chunk to the pointer `to`.
   TileLoad print_load(const Index& chunk) const;
 
@@ -22,6 +27,7 @@ class PackedWeights {
   std::string print_bulk_load(const Index& first_chunk, const std::string& to) const;
 
  private:
+  KernelScope scope_;
   const ProductTiling& tiling_;
   bool is_as_in_tile_;
   Pointer pointer_;

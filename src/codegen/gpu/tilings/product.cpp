@@ -1,6 +1,7 @@
 #include "codegen/gpu/tilings/product.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/error.h"
 #include "codegen/gpu/tilings/product_cycles.h"
@@ -11,6 +12,8 @@ namespace {
 
 // Tuning files hold these names.
 std::string candidate_name(const ProductTiling& tiling) {
+  if (tiling.ring)
+    return fmt::format("{}x{} ring{}", tiling.rows, tiling.columns, tiling.ring->cluster > 1 ? " in pairs" : "");
   return fmt::format("{}x{} warps {}x{} splits {}{}{}", tiling.rows, tiling.columns, tiling.waves_down,
                      tiling.waves_across, tiling.splits, tiling.is_sole() ? " sole" : "",
                      tiling.uses_wave_groups ? " wgmma" : (tiling.holds_rows ? " held" : ""));
@@ -37,6 +40,7 @@ class TilingSearch {
       }
     }
     add_wide(tilings);
+    add_rings(tilings);
     add_held(tilings);
     std::ranges::stable_sort(tilings, {}, [this](const ProductTiling& tiling) { return cycles(tiling); });
     return tilings;
@@ -84,6 +88,41 @@ class TilingSearch {
         if (const auto groups = in_wave_groups(tiling)) tilings.push_back(*groups);
       }
     }
+  }
+
+  // The copy engine can fetch only rows that lie in memory as they are wanted.
+  void add_rings(std::vector<ProductTiling>& tilings) const {
+    if (!pattern_.has_weights || !pattern_.stored_rows || pattern_.left != DType::F16 || pattern_.norm ||
+        !site_.is_large(product_) || !site_.may_be_sole ||
+        product_.depth * size_of(DType::F16) % artifact::MappedMatrix::kGranule != 0 ||
+        product_.batches * product_.rows > std::numeric_limits<int32_t>::max() / 2) {
+      return;
+    }
+    for (const int64_t columns : machine_.wave_groups.columns) {
+      const int64_t unit = ProductTiling::kLanesInRow * 8;
+      if (columns % unit != 0 || columns >= 2 * round_up(product_.columns, unit)) continue;
+      tilings.push_back(in_ring(columns, 1));
+      if (site_.is_alone) tilings.push_back(in_ring(columns, 2));
+    }
+  }
+
+  // In the fewest blocks that need no more rounds than the whole share would, which leaves room for a launch's small
+  // groups.
+  ProductTiling in_ring(int64_t columns, int64_t cluster) const {
+    using Ring = ProductTiling::Ring;
+    ProductTiling tiling = tile_of(2 * WaveGroups::kRows, columns, 1);
+    tiling.uses_wave_groups = true;
+    tiling.waves_down = machine_.waves();
+    tiling.sole_bytes = machine_.sole_shared_bytes.least;
+    tiling = in_chunks_of(1, tiling);
+    tiling.stages = std::min(Ring::kMostStages,
+                             (room(tiling) - Ring::kBarrierBytes) / (tiling.left.bytes() + tiling.right.bytes()));
+    tiling.ring = Ring{cluster};
+    const int64_t rounds = element_count(tiling.ring_grid());
+    // Shares are rounded, and a block without a multiprocessor would start only when another has taken all its tiles.
+    const int64_t most = (site_.multiprocessors - (site_.is_alone ? 0 : 1)) / cluster;
+    tiling.ring->clusters = ceil_div(rounds, ceil_div(rounds, most));
+    return tiling;
   }
 
   // A small product has only latency to lose, and rows that pass through shared memory add a barrier and two trips.
@@ -231,6 +270,13 @@ int64_t ProductTiling::finishing_width() const {
   return widest_vector(product.columns, std::min(widest_result, power_of_two_from(each)));
 }
 
+int64_t ProductTiling::line_of_column(int64_t column) const {
+  const int64_t run = column_run();
+  const int64_t lane = column / run % kLanesInRow;
+  const int64_t in_lane = column / (run * kLanesInRow) * run + column % run;
+  return (in_lane / 2 * kLanesInRow + lane) * 2 + in_lane % 2;
+}
+
 bool ProductTiling::fits_in_registers() const {
   constexpr int64_t kMostSumsInThread = 64;  // beside halves; float32 operands take twice as many registers
   constexpr int64_t kMostFinishingPasses = 8;
@@ -245,7 +291,15 @@ Shape ProductTiling::grid() const {
   return {product.batches, ceil_div(product.columns, columns), ceil_div(product.rows, rows), splits};
 }
 
+Shape ProductTiling::ring_grid() const {
+  return {product.batches, ceil_div(product.columns, columns), ceil_div(product.rows, rows * ring.value().cluster)};
+}
+
 Footprint ProductTiling::footprint() const {
+  if (ring) {
+    return {ring->blocks(), std::max(operand_bytes() + Ring::kBarrierBytes, sole_bytes), ring->cluster,
+            kThreads + Ring::kLoadingThreads};
+  }
   return {element_count(grid()), std::max({operand_bytes(), partial_offset + partial_bytes(), sole_bytes}), splits};
 }
 

@@ -12,6 +12,21 @@ struct ProductTiling {
   static constexpr int64_t kHeldTerms = 32;  // of one step on rows in registers
   static constexpr int64_t kMostPairedColumns = 128;
 
+  static constexpr int64_t kLanesInRow = 4;  // that hold the sums of one row
+
+  // Blocks that take tile after tile. A further wave has the copy engine load, and is well into the next tile
+  // when the wave groups finish theirs.
+  struct Ring {
+    static constexpr int64_t kLoadingThreads = 32;
+    static constexpr int64_t kMostStages = 8;
+    static constexpr int64_t kBarrierBytes = 2048;  // as the simulator needs for so many
+
+    int64_t cluster = 1;  // blocks that have the same columns, and read their weights once for all
+    int64_t clusters = 0;
+
+    int64_t blocks() const { return clusters * cluster; }
+  };
+
   Product product;
   int64_t rows = 0;  // of a block: a multiple of kTileRows, or half of that if they are held
   int64_t columns = 0;
@@ -29,6 +44,7 @@ struct ProductTiling {
   bool holds_rows = false;    // the left operand goes straight to registers, and `left` takes no shared memory
   bool uses_wave_groups = false;
   bool is_streamed = false;  // wave groups, in more blocks than run at once
+  std::optional<Ring> ring{};
 
   bool is_sole() const { return sole_bytes > 0; }
   // Its sums need the registers of two blocks.
@@ -50,10 +66,17 @@ struct ProductTiling {
   // The elements of a tile's row that one thread finishes at a time.
   int64_t finishing_width() const;
 
+  // A matrix unit deals a row's sums to its lanes in pairs. For a ring, the weights' columns are so ordered that each
+  // lane gets runs of a whole vector.
+  int64_t column_run() const { return ring ? widest_result : 2; }
+  int64_t line_of_column(int64_t column) const;
+
   bool fits_in_registers() const;
 
   // Batches, tiles of columns, tiles of rows, and splits.
   Shape grid() const;
+  // Batches, tiles of columns, and a cluster's tiles of rows.
+  Shape ring_grid() const;
   Footprint footprint() const;
   std::string text() const;
 };

@@ -46,7 +46,21 @@ double finishing_cycles(const ProductCosts& costs, const ProductTiling& tiling) 
   const double sums = real(tiling.left.lines * tiling.columns);
   const double partial_bytes = real(tiling.slices) * sums * 4;
   return partial_bytes / costs.partial_bytes + sums / real(tiling.splits) / costs.results +
-         (tiling.splits > 1 ? costs.cluster + partial_bytes / costs.cluster_bytes : 0);
+         (tiling.splits > 1
+              ? costs.cluster + real(tiling.splits) * costs.cluster_block + partial_bytes / costs.cluster_bytes
+              : 0);
+}
+
+// Its next tile's first chunks arrive while it finishes one.
+double ring_cycles(const Site& site, const ProductTiling& tiling, const ProductTiling::Ring& ring) {
+  const ProductCosts& costs = site.machine.costs.product;
+  const double loading =
+      real(tiling.chunks * (tiling.left.bytes() + tiling.right.bytes() / ring.cluster)) / costs.loaded_bytes;
+  const double tile = overlapped(loading, computing_cycles(site, tiling), costs.unhidden_loading) +
+                      real(tiling.rows * tiling.columns) / costs.results;
+  return real(ceil_div(element_count(tiling.ring_grid()), ring.clusters)) *
+             (costs.ring_time * tile + costs.ring_round) +
+         costs.ring_launch;
 }
 
 double crowding(const ProductCosts& costs, double load) {
@@ -58,6 +72,7 @@ double crowding(const ProductCosts& costs, double load) {
 }  // namespace
 
 double product_cycles(const Site& site, const ProductTiling& tiling) {
+  if (tiling.ring) return ring_cycles(site, tiling, *tiling.ring);
   const ProductCosts& costs = site.machine.costs.product;
   const double unhidden =
       tiling.chunks > 2 || tiling.holds_rows ? costs.unhidden_loading : costs.unhidden_loading_of_two_chunks;

@@ -86,8 +86,8 @@ inline void compute_here(T) {}
 inline void wait_for_inputs(u64*) {}
 
 inline void __syncthreads() {
-  simulator::Meeting& meeting = simulator::running->block->meeting;
-  simulator::wait_for(meeting, meeting.arrive(simulator::running->task->launch.threads));
+  simulator::Block& block = *simulator::running->block;
+  simulator::wait_for(block.meeting, block.meeting.arrive(block.members));
 }
 
 inline void __syncwarp() {

@@ -49,7 +49,7 @@ struct Wave {
 struct Block {
   Number number;
   u8* memory;
-  u32 ended;
+  u32 ended, members;  // the second are the threads that its barriers wait for
   Meeting meeting;
   Wave waves[kMostThreads / kLanes];
 };
@@ -81,7 +81,7 @@ struct alignas(64) Thread {
   Task* task;
   Background<64> products;
   Background<256> copies;
-  Background<4> bulk_copies;
+  Background<16> bulk_copies;
 
   bool can_run() const { return awaited->held >= turn; }
   u64& end_of_stack() { return *(u64*)((u8*)(this + 1) - kThreadBytes); }
@@ -142,9 +142,9 @@ inline void check_in_shared(const void* pointer, u32 bytes, u32 alignment) {
 }
 
 template <u32 Most>
-void start(Background<Most>& background, void* to, u64 first, u64 second, u32 size) {
+auto& start(Background<Most>& background, void* to, u64 first, u64 second, u32 size) {
   if (background.end - background.first == Most) fault("a thread has started more than the simulator has room for");
-  background.work[background.end++ % Most] = {to, {first, second}, size, background.groups};
+  return background.work[background.end++ % Most] = {to, {first, second}, size, background.groups};
 }
 
 // The oldest work that is in none of the latest `pending` groups, which it removes.
@@ -184,6 +184,7 @@ inline void run_task(const Launch& launch, void* const* arguments, u32 number, u
     block.number = {number * launch.cluster + rank};
     block.memory = memory + -(u64)memory % kGuardBytes;
     block.ended = 0;
+    block.members = launch.threads;
     block.meeting = {};
     for (Wave& wave : block.waves) wave.meeting = {};
     memory = block.memory + launch.shared_bytes + kGuardBytes;
