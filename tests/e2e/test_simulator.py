@@ -126,6 +126,10 @@ def one_expansion(g):
     g.outputs.append(g.conv(g.node("Sigmoid", g.conv(g.input(1, 16, 9, 9), 16, 32, 1)), 32, 32, 3, groups=32))
 
 
+def one_long_product(g):
+    g.outputs.append(g.linear(g.layer_norm(g.linear(g.input(128, 8), 8, 512), 512), 512, 4096))
+
+
 def one_attention(g):
     scores = g.node("MatMul", g.input(20, 16, deviation=0.5), g.input(16, 150))
     g.outputs.append(g.node("MatMul", g.node("Softmax", scores), g.input(150, 16)))
@@ -171,6 +175,13 @@ def test_a_ring_is_refused_with(modelc, tmp_path, fault):
     flags = "--precision", "fp16", *simulated("sm_90"), *planting(tmp_path, pattern, replacement)
     result = modelc.call("compile", model, tmp_path / "a.mdlc", *flags, cwd=tmp_path)
     assert result.returncode != 0 and re.search(cause, result.stderr), result.stderr
+
+
+def test_a_chunk_of_weights_must_be_waited_for(modelc, tmp_path):
+    model = kernels.build(one_long_product).save(tmp_path / "model.onnx")
+    flags = "--precision", "fp16", *simulated("sm_90"), *planting(tmp_path, r"wait_for_chunk_copy<\d+>\(chunk\);", "")
+    result = modelc.call("compile", model, tmp_path / "a.mdlc", *flags, cwd=tmp_path)
+    assert_refused(result, "a bulk copy has no barrier", status=-signal.SIGABRT)
 
 
 @pytest.mark.parametrize("cause", STOPS)

@@ -23,15 +23,7 @@ INLINE void arrive_at(Barrier* barrier, int rank) {
   asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
 }
 
-// The next phase must not end before this returns.
-INLINE void wait_at(Barrier* barrier, u32 phase) {
-  for (u32 has_ended = 0; !has_ended;) {
-    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(has_ended)
-                 : "r"(shared_address(barrier)), "r"(phase % 2)
-                 : "memory");
-  }
-}
+INLINE void wait_at(Barrier* barrier, u32 phase) { wait_for_phase(shared_address(barrier), phase); }
 
 INLINE void arrive_and_expect(Barrier* barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)

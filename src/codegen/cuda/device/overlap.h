@@ -30,14 +30,6 @@ INLINE void prepare_copy(void* to, const void* from, bool wanted) {
   asm volatile("" ::"r"(shared_address(to)), "l"(from), "r"(wanted ? Bytes : 0));
 }
 
-// Weights that a step reads once must not push the code and the activations out of the second-level cache. Only bulk
-// copies take this: with cp.async, NVRTC before 13.4 can make an illegal instruction of it.
-INLINE u64 first_to_leave() {
-  u64 policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  return policy;
-}
-
 #if __CUDACC_VER_MAJOR__ >= 12
 // Has the second-level cache fetch `bytes`, of which a block asks for `each`. Both are multiples of 16.
 INLINE void prefetch(const void* first, u32 bytes, u32 each) {
@@ -47,64 +39,103 @@ INLINE void prefetch(const void* first, u32 bytes, u32 each) {
                "r"(min(each, bytes - start)));
 }
 
-// Rounds of copies by the multiprocessor's copy engine, of which `Slots` may be under way at once. They take no
-// instructions from the running launch, and delay its end less than ordinary loads do. Only the first thread takes
-// part, so a barrier must follow each wait. Addresses and sizes are multiples of 16.
+// Bulk copies are made by the multiprocessor's copy engine. They take no instructions from the running launch, and
+// delay its end less than ordinary loads do. Addresses and sizes are multiples of 16. A kernel has either one round of
+// them, or one for each chunk.
 __shared__ u64 bulk_barriers[16];
 
-template <int Slots = 1>
-INLINE void begin_bulk_copies() {
+INLINE u32 bulk_barrier(u32 slot) { return shared_address(bulk_barriers + slot); }
+
+template <int Slots>
+INLINE void start_bulk_barriers() {
   if (threadIdx.x != 0) return;
-  UNROLL for (int slot = 0; slot < Slots; ++slot) {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(bulk_barriers + slot)));
-  }
+  UNROLL for (int slot = 0; slot < Slots;
+              ++slot) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(bulk_barrier(slot)));
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-template <int Slots = 1>
-INLINE void start_bulk_copy(void* to, const void* from, u32 bytes, u32 round = 0) {
-  if (threadIdx.x != 0) return;
-  const u32 barrier = shared_address(bulk_barriers + round % Slots);
-  asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
-  // A block starts just when the launch before it is released, and that one's inputs should not queue behind weights.
-  constexpr u32 kInputCycles = 600;  // about one trip to the second-level cache on an H100
-  if (round == 0) {
-    for (const u32 start = clock(); (u32)clock() - start < kInputCycles;) {
-    }
-  }
+// Weights are read once in a step, and must not push the code and the activations out of the cache. Of a cp.async with
+// this policy, NVRTC before 13.4 can make an illegal instruction.
+INLINE void copy_weights(void* to, const void* from, u32 bytes, u32 barrier) {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
           "r"(shared_address(to)),
-      "l"(from), "r"(bytes), "r"(barrier), "l"(first_to_leave())
+      "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
       : "memory");
 }
 
-template <int Slots = 1>
-INLINE void wait_for_bulk_copies(u32 round = 0) {
-  if (threadIdx.x == 0) {
-    const u32 barrier = shared_address(bulk_barriers + round % Slots);
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
-    for (u32 is_done = 0; !is_done;) {
-      asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                   : "=r"(is_done)
-                   : "r"(barrier), "r"(round / Slots % 2)
-                   : "memory");
-    }
+// For a barrier in shared memory, whose phases count from 0. The next must not end before this returns.
+INLINE void wait_for_phase(u32 barrier, u32 phase) {
+  for (u32 has_ended = 0; !has_ended;) {
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(has_ended)
+                 : "r"(barrier), "r"(phase % 2)
+                 : "memory");
   }
+}
+
+// One round. Only the first thread takes part, so a barrier must follow the wait.
+INLINE void begin_bulk_copies() { start_bulk_barriers<1>(); }
+
+INLINE void start_bulk_copy(void* to, const void* from, u32 bytes) {
+  if (threadIdx.x != 0) return;
+  asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(bulk_barrier(0)), "r"(bytes) : "memory");
+  // A block starts just when the launch before it is released, and that one's inputs should not queue behind weights.
+  constexpr u32 kInputCycles = 600;  // about one trip to the second-level cache on an H100
+  for (const u32 start = clock(); (u32)clock() - start < kInputCycles;) {
+  }
+  copy_weights(to, from, bytes, bulk_barrier(0));
+}
+
+INLINE void wait_for_bulk_copies() {
+  if (threadIdx.x == 0) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(bulk_barrier(0)) : "memory");
+    wait_for_phase(bulk_barrier(0), 0);
+  }
+  __syncwarp();
+}
+
+// A copy for each chunk, of which `Slots` may be under way. All threads wait for a chunk, and pass a barrier, before
+// the one that takes over its slot starts.
+template <int Slots>
+INLINE void begin_chunk_copies() {
+  start_bulk_barriers<Slots>();
+  __syncthreads();
+}
+
+template <int Slots>
+INLINE void start_chunk_copy(u32 chunk, void* to, const void* from, u32 bytes) {
+  if (threadIdx.x != 0) return;
+  const u32 barrier = bulk_barrier(chunk % Slots);
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+  copy_weights(to, from, bytes, barrier);
+}
+
+template <int Slots>
+INLINE void wait_for_chunk_copy(u32 chunk) {
+  wait_for_phase(bulk_barrier(chunk % Slots), chunk / Slots);
   __syncwarp();
 }
 #else
 // NVRTC 11.8 has sm_90, but not its copy engine.
+INLINE void wait_for_phase(u32 barrier, u32 phase);
 INLINE void prefetch(const void*, u32, u32) {}
-template <int Slots = 1>
 INLINE void begin_bulk_copies() {}
-template <int Slots = 1>
-INLINE void start_bulk_copy(void* to, const void* from, u32 bytes, u32 = 0) {
+INLINE void start_bulk_copy(void* to, const void* from, u32 bytes) {
   for (u32 i = 16 * threadIdx.x; i < bytes; i += 16 * blockDim.x)
     start_copy<16>((u8*)to + i, (const u8*)from + i, true);
 }
-template <int Slots = 1>
-INLINE void wait_for_bulk_copies(u32 = 0) {
-  asm volatile("cp.async.wait_all;" ::: "memory");
+INLINE void wait_for_bulk_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// These copies join the group of the chunk's rows, or an earlier one.
+template <int Slots>
+INLINE void begin_chunk_copies() {}
+template <int Slots>
+INLINE void start_chunk_copy(u32, void* to, const void* from, u32 bytes) {
+  start_bulk_copy(to, from, bytes);
 }
+template <int Slots>
+INLINE void wait_for_chunk_copy(u32) {}
 #endif

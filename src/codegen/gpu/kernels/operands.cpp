@@ -114,8 +114,8 @@ TileLoad print_tile_load(const Context& context, const Operand& operand, const S
   const Index item = in_tile.clamp(Index::variable("pass", passes) * kThreads + thread_index(), element_count(vectors));
   const Coordinates place =
       keeps_to_pixel(operand, tile) ? Coordinates{item % vectors[0], item / vectors[0]} : unflatten(item, vectors);
-  const Index line =
-      (first_line / line_width + place[0]).clamped(operand.lines / line_width) * line_width + element_index(line_width);
+  const Index unbounded_line = first_line / line_width + place[0];
+  const Index line = unbounded_line.clamped(operand.lines / line_width) * line_width + element_index(line_width);
   const Index term = is_term.clamp(first_term / term_width + place[1], operand.terms / term_width) * term_width +
                      element_index(term_width);
   const Coordinates at = operand.locate(line, term, is_term);
@@ -128,6 +128,8 @@ TileLoad print_tile_load(const Context& context, const Operand& operand, const S
   const int64_t bytes = term_width * size_of(tile.dtype);
   if (const auto from =
           bytes >= 4 && !across_lines ? stored_vector(context, operand, at, tile.dtype, width) : std::nullopt) {
+    // Copies of the last line from every block would queue at one place in the cache.
+    if (!context.machine.copies_through_registers) is_term.clamp(unbounded_line, operand.lines);
     return {passes_of("", fmt::format("start_copy<{}>({}, {}, {});", bytes, to, *from, is_term.condition())),
             TileCopy{passes, bytes, to, *from, is_term.condition()}};
   }

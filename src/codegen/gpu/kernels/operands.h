@@ -48,7 +48,7 @@ struct TileLoad {
 };
 
 // Fills the tile at the pointer `destination`, by copies if the operand is stored as the tile is. Lines past the end
-// repeat the last, and terms past the end are zero.
+// are zero or repeat the last, and terms past the end are zero.
 TileLoad print_tile_load(const Context& context, const Operand& operand, const SharedTile& tile,
                          const std::string& destination, const Index& first_line, const Index& first_term);
 

@@ -196,12 +196,11 @@ class ProductPrinter {
                                                      place_.first_column, first_term);
     BlockCode code{loader("left", tiling_.left, 0, left)};
     const std::string right_loader = loader("right", tiling_.right, tiling_.right_offset(), right);
-    if (preloads_in_bulk()) {
+    if (weight_copies() == WeightCopies::BulkPreload) {
       code.start = right_loader + start_bulk_weights(weights.value());
     } else if (preloads_weights()) {
-      const std::string begin =
-          loads_chunks_in_bulk() ? fmt::format("begin_bulk_copies<{}>();\n", tiling_.preloaded()) : "";
-      code.start = right_loader + begin + fill(kPreloadWeights, {{"preloaded", tiling_.preloaded()}});
+      code.start = right_loader + for_chunk_copies("begin_chunk_copies<$slots>();\n") +
+                   fill(kPreloadWeights, {{"preloaded", tiling_.preloaded()}});
     } else {
       code.body += right_loader;
     }
@@ -239,22 +238,19 @@ class ProductPrinter {
   // A block that starts late has no wait to fill, and its first chunk would queue behind those weights.
   bool preloads_weights() const { return has_weights_ && !uses_registers() && !tiling_.is_streamed; }
 
-  // A wave group's chunk is so short that its first thread's part in a bulk copy would show.
-  bool loads_in_bulk() const {
-    return preloads_weights() && context_.machine.overlaps_launches && !tiling_.uses_wave_groups;
+  WeightCopies weight_copies() const {
+    return preloads_weights() ? choose_weight_copies(context_.machine, tiling_) : WeightCopies::ByThreads;
   }
-  // With a copy for each chunk, or else with one for those that are preloaded.
-  bool loads_chunks_in_bulk() const {
-    constexpr int64_t kMostRounds = 16;  // under way at once, as in overlap.h
-    return loads_in_bulk() && tiling_.preloaded() < tiling_.chunks && tiling_.preloaded() <= kMostRounds;
+
+  // Nothing, unless each chunk of weights has a bulk copy.
+  std::string for_chunk_copies(std::string_view statement) const {
+    return weight_copies() == WeightCopies::BulkChunks ? fill(statement, {{"slots", tiling_.preloaded()}}) : "";
   }
-  bool preloads_in_bulk() const { return loads_in_bulk() && !loads_chunks_in_bulk(); }
 
   TileLoad load_chunk_of(const PackedWeights& weights) const {
     const Index chunk = first_chunk_of(weights) + chunk_;
-    if (!loads_chunks_in_bulk()) return weights.print_load(chunk);
-    return {fmt::format("start_bulk_copy<{}>(to, {}, {}, chunk);", tiling_.preloaded(), weights.address_of(chunk),
-                        tiling_.right.bytes())};
+    return weight_copies() == WeightCopies::BulkChunks ? TileLoad{weights.print_chunk_copy(chunk)}
+                                                       : weights.print_load(chunk);
   }
 
   std::string loader(const std::string& side, const SharedTile& tile, int64_t offset, const TileLoad& load) const {
@@ -323,9 +319,8 @@ class ProductPrinter {
                  {"unrolled", is_prepared ? tiling_.preloaded() : 1},
                  {"preloaded", tiling_.preloaded()},
                  {"preload_right", preloads_weights() ? "" : "load_right(chunk);"},
-                 {"wait_for_weights", preloads_in_bulk() ? "wait_for_bulk_copies();" : ""},
-                 {"wait_for_chunk_of_weights",
-                  loads_chunks_in_bulk() ? fmt::format("wait_for_bulk_copies<{}>(chunk);", tiling_.preloaded()) : ""},
+                 {"wait_for_weights", weight_copies() == WeightCopies::BulkPreload ? "wait_for_bulk_copies();" : ""},
+                 {"wait_for_chunk_of_weights", for_chunk_copies("wait_for_chunk_copy<$slots>(chunk);")},
                  {"tile", tile.type},
                  {"chunks", tiling_.chunks},
                  {"for_wave_groups", tiling_.uses_wave_groups ? "true" : "false"},

@@ -1,5 +1,6 @@
 #include "codegen/gpu/kernels/product_finish.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -23,6 +24,8 @@ if ($condition) {
 // No load is moved ahead of a store, so of many passes several are computed before any is stored.
 constexpr int64_t kMostSeparatePasses = 2;
 constexpr int64_t kPassesTogether = 8;
+
+constexpr int64_t kSumsBesideEarlyLoads = 32;  // with more, NVRTC spills
 
 constexpr std::string_view kComputePass = R"(
 vec<$type, $width> $result;
@@ -59,6 +62,10 @@ std::string print_finish(const Context& context, const ProductTiling& tiling, co
   const Pointer norm_sums = norm ? packed_norm_sums(context, *norm) : Pointer{};
   const KernelScope scope = context.last();
   const int64_t passes = ceil_div(element_count(vectors), kThreads);
+  // Where each pass has other columns, their constants would fill all the registers that early loads may have.
+  if (tiling.uses_wave_groups && kThreads % vectors[1] != 0) {
+    context.early.registers += std::max<int64_t>(0, tiling.sums_in_thread() - kSumsBesideEarlyLoads);
+  }
   std::string text;
   std::string stores;
   for (int64_t pass = 0; pass < passes; ++pass) {

@@ -280,9 +280,8 @@ int64_t ProductTiling::line_of_column(int64_t column) const {
 bool ProductTiling::fits_in_registers() const {
   constexpr int64_t kMostSumsInThread = 64;  // beside halves; float32 operands take twice as many registers
   constexpr int64_t kMostFinishingPasses = 8;
-  const int64_t sums = rows * columns * slices / kThreads;
   const int64_t shares = is_wide() ? 2 : 1;
-  return sums <= shares * (left.dtype == DType::F16 ? kMostSumsInThread : kMostSumsInThread / 2) &&
+  return sums_in_thread() <= shares * (left.dtype == DType::F16 ? kMostSumsInThread : kMostSumsInThread / 2) &&
          left.lines / splits * columns / finishing_width() <=
              shares * kMostFinishingPasses * (8 / widest_result) * kThreads;
 }

@@ -71,6 +71,7 @@ struct ProductTiling {
   int64_t column_run() const { return ring ? widest_result : 2; }
   int64_t line_of_column(int64_t column) const;
 
+  int64_t sums_in_thread() const { return rows * columns * slices / kThreads; }
   bool fits_in_registers() const;
 
   // Batches, tiles of columns, tiles of rows, and splits.
