@@ -271,6 +271,8 @@ ON_HOPPER = {
 def test_matches_onnx_runtime(modelc, target, tmp_path, monkeypatch, case, precision):
     if case is wide_products and precision == "fp32":
         pytest.skip("only halves have wide tiles")
+    if case in (rings, batched_ring) and (precision == "fp32" or target == "opencl"):
+        pytest.skip("only halves on Hopper have rings")
     if target == "opencl" and lacks_opencl_gpu(modelc):
         # Compiled without a driver, the kernels keep to an Adreno's limits and run only once. For that one run, most
         # take far longer to optimise than to run.
