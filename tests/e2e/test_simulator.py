@@ -91,8 +91,8 @@ def test_warp_and_history_are_exact_and_the_artifact_says_what_it_is(modelc, ech
     assert re.search("simulates +sm_87", modelc.check("inspect", artifact).stdout)
 
 
-def compile_with_fault(modelc, folder, pattern, replacement, target=None):
-    model = kernels.build(one_product).save(folder / "model.onnx")
+def compile_with_fault(modelc, folder, pattern, replacement, target=None, case=one_product):
+    model = kernels.build(case, is_slow=True).save(folder / "model.onnx")
     flags = "--precision", "fp16", *(target or simulated("sm_87")), *planting(folder, pattern, replacement)
     return modelc.call("compile", model, folder / "model.mdlc", *flags, cwd=folder)
 
@@ -171,16 +171,13 @@ FAULTS_IN_A_RING = {
 @pytest.mark.parametrize("fault", FAULTS_IN_A_RING)
 def test_a_ring_is_refused_with(modelc, tmp_path, fault):
     pattern, replacement, cause = FAULTS_IN_A_RING[fault]
-    model = kernels.build(kernels.batched_ring, is_slow=True).save(tmp_path / "model.onnx")
-    flags = "--precision", "fp16", *simulated("sm_90"), *planting(tmp_path, pattern, replacement)
-    result = modelc.call("compile", model, tmp_path / "a.mdlc", *flags, cwd=tmp_path)
+    result = compile_with_fault(modelc, tmp_path, pattern, replacement, simulated("sm_90"), kernels.batched_ring)
     assert result.returncode != 0 and re.search(cause, result.stderr), result.stderr
 
 
 def test_a_chunk_of_weights_must_be_waited_for(modelc, tmp_path):
-    model = kernels.build(one_long_product).save(tmp_path / "model.onnx")
-    flags = "--precision", "fp16", *simulated("sm_90"), *planting(tmp_path, r"wait_for_chunk_copy<\d+>\(chunk\);", "")
-    result = modelc.call("compile", model, tmp_path / "a.mdlc", *flags, cwd=tmp_path)
+    wait = r"wait_for_chunk_copy<\d+>\(chunk\);"
+    result = compile_with_fault(modelc, tmp_path, wait, "", simulated("sm_90"), one_long_product)
     assert_refused(result, "a bulk copy has no barrier", status=-signal.SIGABRT)
 
 

@@ -4,6 +4,7 @@
 #include "codegen/gpu/kernels/operands.h"
 #include "codegen/gpu/kernels/product_finish.h"
 #include "codegen/gpu/kernels/ring_product.h"
+#include "codegen/gpu/kernels/tile_order.h"
 #include "codegen/gpu/kernels/wave_share.h"
 #include "codegen/print/scalar_functions.h"
 #include "codegen/print/text.h"
@@ -127,14 +128,11 @@ arrive_in_cluster_unordered();
 wait_for_cluster();
 )";
 
-// In the axes of grid(). Blocks that run together should share the larger operand, so that it is read from memory once.
+// In the axes of grid().
 Coordinates tile_of_block(const ProductTiling& tiling) {
-  Shape grid = tiling.grid();
+  const Shape grid = tiling.grid();
   const bool columns_run_first = tiling.is_streamed && tiling.product.rows > tiling.product.columns;
-  if (columns_run_first) std::swap(grid[1], grid[2]);
-  Coordinates tile = block_coordinates(grid);
-  if (columns_run_first) std::swap(tile[1], tile[2]);
-  return tile;
+  return tile_in_grid(block_index(element_count(grid)), grid, columns_run_first);
 }
 
 class ProductPrinter {

@@ -4,6 +4,7 @@
 #include "codegen/gpu/bounds.h"
 #include "codegen/gpu/kernels/product_finish.h"
 #include "codegen/gpu/kernels/product_weights.h"
+#include "codegen/gpu/kernels/tile_order.h"
 #include "codegen/gpu/vector_expression.h"
 #include "codegen/print/scalar_functions.h"
 #include "codegen/print/text.h"
@@ -59,14 +60,11 @@ UNROLL for (idx first = 0; first < $parts; first += $together) {
 }
 )";
 
-// Blocks that run together should share the larger operand, so that it is read from memory once.
 TilePlace place_of_round(const ProductTiling& tiling) {
   const ProductTiling::Ring& ring = tiling.ring.value();
-  const bool columns_run_first = tiling.product.rows > tiling.product.columns;
-  Shape grid = tiling.ring_grid();
-  if (columns_run_first) std::swap(grid[1], grid[2]);
-  Coordinates tile = unflatten(Index::variable("round", element_count(grid)), grid);
-  if (columns_run_first) std::swap(tile[1], tile[2]);
+  const Shape grid = tiling.ring_grid();
+  const Coordinates tile =
+      tile_in_grid(Index::variable("round", element_count(grid)), grid, tiling.product.rows > tiling.product.columns);
   const Index rank = block_index(ring.blocks()) % ring.cluster;
   return {tile[0], (tile[2] * ring.cluster + rank) * tiling.rows, tile[1] * tiling.columns};
 }
