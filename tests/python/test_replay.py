@@ -1,9 +1,11 @@
+import itertools
 import json
 import shutil
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from unittest import mock
@@ -20,7 +22,7 @@ from modelc._gpu_arrays import GpuMemory
 from modelc._replay import gpu_video
 from modelc._replay.cluster import share_out
 from modelc._replay.job import result_names
-from modelc._replay.lanes import Batcher, Lane
+from modelc._replay.lanes import Batcher, Lane, Stopped
 from modelc._replay.video import read_frames
 from modelc.openpilot import decode
 from reference import Network
@@ -211,23 +213,49 @@ def test_workers_with_streams_are_dealt_to_a_clusters_gpus(wanted, per_gpu, work
     assert (count, resources.get("num_gpus", 0)) == (workers, share)
 
 
-def test_rounds_are_full_while_routes_wait(built):
+FRAME = modelc.Frame(flat(9)[0], *CAMERA)
+
+
+def warp_on(batcher, stream, frames):
+    for frame in frames:
+        Lane(batcher, stream).warp([frame, frame], [np.eye(3)] * 2)
+
+
+@contextmanager
+def two_lanes(built):
+    """A batcher, and the streams of each call that it makes."""
+    calls, warp = [], modelc.Model.warp
+
+    def record(model, frames, transforms):
+        calls.append([stream for stream, own in enumerate(frames) if own])
+        warp(model, frames, transforms)
+
+    with modelc.load(built(PLAIN.write, streams=2)) as model, mock.patch.object(modelc.Model, "warp", record):
+        batcher = Batcher(model, 2)
+        try:
+            yield batcher, calls
+        finally:
+            batcher.stop()
+
+
+def test_rounds_are_full_while_routes_wait(built, monkeypatch):
     """Lanes that keep asking are stepped together, and a frame that is refused fails its own lane alone."""
-    with modelc.load(built(PLAIN.write, streams=2)) as model, ThreadPoolExecutor(2) as pool:
-        warps = mock.Mock()
-        batcher, frame = Batcher(model, 2, warps), modelc.Frame(flat(9)[0], *CAMERA)
+    monkeypatch.setattr("modelc._replay.lanes._LEAST_PATIENCE", 60)
+    with ThreadPoolExecutor(1) as pool, two_lanes(built) as (batcher, calls):
+        warp_on(batcher, 0, [FRAME])  # from now on it is waited for, however late its thread starts
+        endless = pool.submit(warp_on, batcher, 0, itertools.repeat(FRAME))
+        with pytest.raises(modelc.InvalidArgument):
+            warp_on(batcher, 1, [FRAME] * 40 + [modelc.Frame(b"short", *CAMERA)])
+    assert isinstance(endless.exception(), Stopped)
+    since_both_ask = list(itertools.dropwhile(lambda streams: streams == [0], calls))
+    assert since_both_ask[:41] == [[0, 1]] * 41 and sorted(since_both_ask[41:]) == [[0], [1]]
 
-        def drive_along(stream, frames):
-            for each in frames:
-                Lane(batcher, stream).warp([each, each], [np.eye(3)] * 2)
 
-        with mock.patch("modelc._replay.lanes._LEAST_PATIENCE", 0.5):
-            good = pool.submit(drive_along, 0, [frame] * 50)
-            bad = pool.submit(drive_along, 1, [frame] * 40 + [modelc.Frame(b"short", *CAMERA)])
-            errors = good.exception(), bad.exception()
-        batcher.stop()
-    assert errors[0] is None and isinstance(errors[1], modelc.InvalidArgument)
-    assert warps.call_count < 70
+def test_a_lane_that_is_away_is_left_idle(built):
+    with two_lanes(built) as (batcher, calls):
+        for stream in (0, 1, 1, 0):
+            warp_on(batcher, stream, [FRAME])
+    assert calls == [[0], [1], [1], [0]]
 
 
 def test_gpu_decoding_needs_a_cuda_artifact(replay, segment, built):
