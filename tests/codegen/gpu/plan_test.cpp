@@ -47,6 +47,15 @@ TEST_F(GpuPlan, OnlyLargeProductsOfHalvesOnHopperUseWgmma) {
   EXPECT_FALSE(product(linear(input({128, 64}), 64), sm(90)).uses_wave_groups);
 }
 
+TEST_F(GpuPlan, WeightsComeEarlyAndOnHopperInBulk) {
+  const ir::Value small = linear(input({16, 64}), 64);
+  EXPECT_THAT(last(small, sm(90)).summary().tiling, testing::EndsWith("one bulk copy"));
+  EXPECT_EQ(product(small, sm(87)).right_copies, RightCopies::ByThreads);
+  EXPECT_EQ(product(small, amd::machine_of(amd::architecture_named("gfx1200"))).right_copies, RightCopies::WithRows);
+  EXPECT_EQ(product(linear(input({1, 8192}), 4096), sm(90)).right_copies, RightCopies::BulkChunks);
+  EXPECT_EQ(product(b.matmul(input({16, 64}), input({64, 64})), sm(90)).right_copies, RightCopies::WithRows);
+}
+
 // A block gives each SIMD of its multiprocessor two waves.
 TEST_F(GpuPlan, TheBigModelsProductsFillAnRx9060) {
   const Machine radeon = amd::machine_of(amd::architecture_named("gfx1200"));

@@ -194,7 +194,7 @@ class ProductPrinter {
                                                      place_.first_column, first_term);
     BlockCode code{loader("left", tiling_.left, 0, left)};
     const std::string right_loader = loader("right", tiling_.right, tiling_.right_offset(), right);
-    if (weight_copies() == WeightCopies::BulkPreload) {
+    if (tiling_.right_copies == RightCopies::BulkPreload) {
       code.start = right_loader + start_bulk_weights(weights.value());
     } else if (preloads_weights()) {
       code.start = right_loader + for_chunk_copies("begin_chunk_copies<$slots>();\n") +
@@ -233,22 +233,17 @@ class ProductPrinter {
 
   bool uses_registers() const { return context_.machine.copies_through_registers; }
 
-  // A block that starts late has no wait to fill, and its first chunk would queue behind those weights.
-  bool preloads_weights() const { return has_weights_ && !uses_registers() && !tiling_.is_streamed; }
-
-  WeightCopies weight_copies() const {
-    return preloads_weights() ? choose_weight_copies(context_.machine, tiling_) : WeightCopies::ByThreads;
-  }
+  bool preloads_weights() const { return tiling_.right_copies != RightCopies::WithRows; }
 
   // Nothing, unless each chunk of weights has a bulk copy.
   std::string for_chunk_copies(std::string_view statement) const {
-    return weight_copies() == WeightCopies::BulkChunks ? fill(statement, {{"slots", tiling_.preloaded()}}) : "";
+    return tiling_.right_copies == RightCopies::BulkChunks ? fill(statement, {{"slots", tiling_.preloaded()}}) : "";
   }
 
   TileLoad load_chunk_of(const PackedWeights& weights) const {
     const Index chunk = first_chunk_of(weights) + chunk_;
-    return weight_copies() == WeightCopies::BulkChunks ? TileLoad{weights.print_chunk_copy(chunk)}
-                                                       : weights.print_load(chunk);
+    return tiling_.right_copies == RightCopies::BulkChunks ? TileLoad{weights.print_chunk_copy(chunk)}
+                                                           : weights.print_load(chunk);
   }
 
   std::string loader(const std::string& side, const SharedTile& tile, int64_t offset, const TileLoad& load) const {
@@ -312,19 +307,20 @@ class ProductPrinter {
   std::string multiply(const std::string& fetch, bool is_prepared) const {
     const WaveShare share = WaveShare::of(context_.machine, tiling_);
     const TileText tile = tiling_.uses_wave_groups ? wave_group_tile(share) : wave_tile();
-    return fill(uses_registers() ? kMultiplyThroughRegisters : kMultiply,
-                {{"fetch", fetch},
-                 {"unrolled", is_prepared ? tiling_.preloaded() : 1},
-                 {"preloaded", tiling_.preloaded()},
-                 {"preload_right", preloads_weights() ? "" : "load_right(chunk);"},
-                 {"wait_for_weights", weight_copies() == WeightCopies::BulkPreload ? "wait_for_bulk_copies();" : ""},
-                 {"wait_for_chunk_of_weights", for_chunk_copies("wait_for_chunk_copy<$slots>(chunk);")},
-                 {"tile", tile.type},
-                 {"chunks", tiling_.chunks},
-                 {"for_wave_groups", tiling_.uses_wave_groups ? "true" : "false"},
-                 {"start_chunk", tile.start_chunk},
-                 {"finish_last_chunk", tiling_.uses_wave_groups ? "tile.wait();" : ""},
-                 {"finish_chunk", tile.finish_chunk}});
+    return fill(
+        uses_registers() ? kMultiplyThroughRegisters : kMultiply,
+        {{"fetch", fetch},
+         {"unrolled", is_prepared ? tiling_.preloaded() : 1},
+         {"preloaded", tiling_.preloaded()},
+         {"preload_right", preloads_weights() ? "" : "load_right(chunk);"},
+         {"wait_for_weights", tiling_.right_copies == RightCopies::BulkPreload ? "wait_for_bulk_copies();" : ""},
+         {"wait_for_chunk_of_weights", for_chunk_copies("wait_for_chunk_copy<$slots>(chunk);")},
+         {"tile", tile.type},
+         {"chunks", tiling_.chunks},
+         {"for_wave_groups", tiling_.uses_wave_groups ? "true" : "false"},
+         {"start_chunk", tile.start_chunk},
+         {"finish_last_chunk", tiling_.uses_wave_groups ? "tile.wait();" : ""},
+         {"finish_chunk", tile.finish_chunk}});
   }
 
   const Context& context_;

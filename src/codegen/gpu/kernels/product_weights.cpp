@@ -112,19 +112,6 @@ Pointer packed_weights(const Context& context, const ProductTiling& tiling, cons
 
 }  // namespace
 
-WeightCopies choose_weight_copies(const Machine& machine, const ProductTiling& tiling) {
-  constexpr int64_t kMostSlots = 16;  // as in overlap.h
-  // On an H100, wave groups were done with a smaller chunk so soon that starting its bulk copy showed.
-  constexpr int64_t kLeastBytesForWaveGroups = 16 << 10;
-  if (!machine.overlaps_launches) return WeightCopies::ByThreads;
-  const bool has_slots = tiling.preloaded() <= kMostSlots;
-  if (tiling.uses_wave_groups) {
-    return has_slots && tiling.right.bytes() >= kLeastBytesForWaveGroups ? WeightCopies::BulkChunks
-                                                                         : WeightCopies::ByThreads;
-  }
-  return has_slots && tiling.preloaded() < tiling.chunks ? WeightCopies::BulkChunks : WeightCopies::BulkPreload;
-}
-
 PackedWeights::PackedWeights(const Context& context, const ProductTiling& tiling, const std::optional<FoldedNorm>& norm)
     : scope_(context.last()),
       tiling_(tiling),

@@ -8,15 +8,6 @@
 
 namespace modelc::codegen::gpu {
 
-enum class WeightCopies : uint8_t {
-  ByThreads,
-  BulkPreload,  // one bulk copy for the chunks that are preloaded, and any others by threads
-  BulkChunks,   // a bulk copy for each chunk
-};
-
-// For a block that starts on its weights before its inputs are ready.
-WeightCopies choose_weight_copies(const Machine& machine, const ProductTiling& tiling);
-
 // The constant right operand, in chunks that are numbered as [batch][tile of columns][split][chunk]. Each is packed as
 // [column][term] and padded with zeros. Where launches overlap, it lies just as in shared memory.
 class PackedWeights {

@@ -19,6 +19,11 @@ std::string candidate_name(const ProductTiling& tiling) {
                      tiling.uses_wave_groups ? " wgmma" : (tiling.holds_rows ? " held" : ""));
 }
 
+std::string_view bulk_copies_text(RightCopies copies) {
+  if (copies == RightCopies::BulkPreload) return ", one bulk copy";
+  return copies == RightCopies::BulkChunks ? ", a bulk copy for each chunk" : "";
+}
+
 class TilingSearch {
  public:
   TilingSearch(const Site& site, const ProductPattern& pattern)
@@ -42,6 +47,7 @@ class TilingSearch {
     add_wide(tilings);
     add_rings(tilings);
     add_held(tilings);
+    for (ProductTiling& tiling : tilings) tiling.right_copies = right_copies(tiling);
     std::ranges::stable_sort(tilings, {}, [this](const ProductTiling& tiling) { return cycles(tiling); });
     return tilings;
   }
@@ -250,6 +256,22 @@ class TilingSearch {
     return whole;
   }
 
+  RightCopies right_copies(const ProductTiling& tiling) const {
+    constexpr int64_t kMostSlots = 16;  // as in overlap.h
+    // On an H100, wave groups were done with a smaller chunk so soon that starting its bulk copy showed.
+    constexpr int64_t kLeastBytesForWaveGroups = 16 << 10;
+    if (!pattern_.has_weights || machine_.copies_through_registers || tiling.ring) return RightCopies::WithRows;
+    // A block that starts late has no wait to fill, and its first chunk would queue behind those weights.
+    if (tiling.is_streamed) return RightCopies::WithRows;
+    if (!machine_.overlaps_launches) return RightCopies::ByThreads;
+    const bool has_slots = tiling.preloaded() <= kMostSlots;
+    if (tiling.uses_wave_groups) {
+      const bool pays = tiling.right.bytes() >= kLeastBytesForWaveGroups;
+      return has_slots && pays ? RightCopies::BulkChunks : RightCopies::ByThreads;
+    }
+    return has_slots && tiling.preloaded() < tiling.chunks ? RightCopies::BulkChunks : RightCopies::BulkPreload;
+  }
+
   bool is_possible(const ProductTiling& tiling) const {
     const int64_t ahead = machine_.copies_through_registers ? tiling.stages : tiling.preloaded();
     return tiling.fits_in_registers() && ahead >= std::min<int64_t>(tiling.chunks, 2) &&
@@ -303,7 +325,8 @@ Footprint ProductTiling::footprint() const {
 }
 
 std::string ProductTiling::text() const {
-  return fmt::format("{}, {} chunks of {} terms in {} stages", candidate_name(*this), chunks, left.terms, stages);
+  return fmt::format("{}, {} chunks of {} terms in {} stages{}", candidate_name(*this), chunks, left.terms, stages,
+                     bulk_copies_text(right_copies));
 }
 
 std::vector<ProductTiling> wave_arrangements(const Machine& machine, ProductTiling tiling) {

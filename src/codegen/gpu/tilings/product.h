@@ -5,6 +5,14 @@
 
 namespace modelc::codegen::gpu {
 
+// How a product's right operand reaches shared memory. All but the first start before the inputs are ready.
+enum class RightCopies : uint8_t {
+  WithRows,
+  ByThreads,
+  BulkPreload,  // one bulk copy for the chunks that are preloaded, and any others by threads
+  BulkChunks,   // a bulk copy for each chunk
+};
+
 // How a product is dealt to blocks and waves. The terms are split among the blocks of a cluster, then into chunks that
 // pass through shared memory, and then among slices of a block's waves.
 struct ProductTiling {
@@ -44,6 +52,7 @@ struct ProductTiling {
   bool holds_rows = false;    // the left operand goes straight to registers, and `left` takes no shared memory
   bool uses_wave_groups = false;
   bool is_streamed = false;  // wave groups, in more blocks than run at once
+  RightCopies right_copies = RightCopies::WithRows;
   std::optional<Ring> ring{};
 
   bool is_sole() const { return sole_bytes > 0; }
