@@ -37,7 +37,7 @@ std::string print_instructions(const Architecture& architecture) {
   std::string text = device_code({"cuda/device/intrinsics.h"});
   text += architecture.has_mma() ? device_code({"cuda/device/mma_instructions.h"})
                                  : device_code({"gpu/device/plain_copies.h", "cuda/device/wmma_instructions.h"});
-  if (architecture.has_clusters()) text += device_code({"cuda/device/overlap.h"});
+  if (architecture.has_clusters()) text += device_code({"cuda/device/barriers.h", "cuda/device/overlap.h"});
   if (!architecture.has_wgmma()) return text;
   text += device_code({"cuda/device/copy_engine.h", "cuda/device/wgmma_instructions.h"}) + "\n#ifdef HAS_WGMMA\n";
   for (const int columns : kWarpgroupColumns) text += print_wgmma(columns);

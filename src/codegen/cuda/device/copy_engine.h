@@ -1,34 +1,7 @@
-// The copy engine of sm_90 and later, and its barriers in shared memory. A barrier's phase ends when all its members
-// have arrived and all the bytes that it expects have been copied. Phases are counted from 0.
-
-typedef u64 Barrier;
+// What a ring asks of the copy engine of sm_90. Its copies end at the barriers of barriers.h.
 
 // For a kernel that needs fewer threads than its launch has. __syncthreads() does not wait for those that have ended.
 INLINE bool ends_as_spare_thread(u32 needed) { return threadIdx.x >= needed; }
-
-// One thread starts a block's barriers, and then shows them to the copy engine and to the cluster.
-INLINE void start_barrier(Barrier* barrier, u32 members) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(members) : "memory");
-}
-INLINE void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
-
-INLINE void arrive_at(Barrier* barrier) {
-  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
-}
-
-// At the same place in the cluster's block `rank`.
-INLINE void arrive_at(Barrier* barrier, int rank) {
-  u32 address = shared_address(barrier);
-  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
-  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
-}
-
-INLINE void wait_at(Barrier* barrier, u32 phase) { wait_for_phase(shared_address(barrier), phase); }
-
-INLINE void arrive_and_expect(Barrier* barrier, u32 bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
-               : "memory");
-}
 
 // One read of global memory that reaches the same place, and the same barrier, in each of a cluster's `Blocks` blocks.
 template <int Blocks>

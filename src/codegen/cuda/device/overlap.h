@@ -42,38 +42,25 @@ INLINE void prefetch(const void* first, u32 bytes, u32 each) {
 // Bulk copies are made by the multiprocessor's copy engine. They take no instructions from the running launch, and
 // delay its end less than ordinary loads do. Addresses and sizes are multiples of 16. A kernel has either one round of
 // them, or one for each chunk.
-__shared__ u64 bulk_barriers[16];
-
-INLINE u32 bulk_barrier(u32 slot) { return shared_address(bulk_barriers + slot); }
+__shared__ Barrier bulk_barriers[16];
 
 template <int Slots>
 INLINE void start_bulk_barriers() {
   if (threadIdx.x != 0) return;
-  UNROLL for (int slot = 0; slot < Slots;
-              ++slot) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(bulk_barrier(slot)));
+  UNROLL for (int slot = 0; slot < Slots; ++slot) start_barrier(bulk_barriers + slot, 1);
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 // Weights are read once in a step, and must not push the code and the activations out of the cache. Of a cp.async with
 // this policy, NVRTC before 13.4 can make an illegal instruction.
-INLINE void copy_weights(void* to, const void* from, u32 bytes, u32 barrier) {
+INLINE void copy_weights(void* to, const void* from, u32 bytes, Barrier* barrier) {
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
           "r"(shared_address(to)),
-      "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+      "l"(from), "r"(bytes), "r"(shared_address(barrier)), "l"(policy)
       : "memory");
-}
-
-// For a barrier in shared memory, whose phases count from 0. The next must not end before this returns.
-INLINE void wait_for_phase(u32 barrier, u32 phase) {
-  for (u32 has_ended = 0; !has_ended;) {
-    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(has_ended)
-                 : "r"(barrier), "r"(phase % 2)
-                 : "memory");
-  }
 }
 
 // One round. Only the first thread takes part, so a barrier must follow the wait.
@@ -81,18 +68,19 @@ INLINE void begin_bulk_copies() { start_bulk_barriers<1>(); }
 
 INLINE void start_bulk_copy(void* to, const void* from, u32 bytes) {
   if (threadIdx.x != 0) return;
-  asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(bulk_barrier(0)), "r"(bytes) : "memory");
+  asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(shared_address(bulk_barriers)), "r"(bytes)
+               : "memory");
   // A block starts just when the launch before it is released, and that one's inputs should not queue behind weights.
   constexpr u32 kInputCycles = 600;  // about one trip to the second-level cache on an H100
   for (const u32 start = clock(); (u32)clock() - start < kInputCycles;) {
   }
-  copy_weights(to, from, bytes, bulk_barrier(0));
+  copy_weights(to, from, bytes, bulk_barriers);
 }
 
 INLINE void wait_for_bulk_copies() {
   if (threadIdx.x == 0) {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(bulk_barrier(0)) : "memory");
-    wait_for_phase(bulk_barrier(0), 0);
+    arrive_at(bulk_barriers);
+    wait_at(bulk_barriers, 0);
   }
   __syncwarp();
 }
@@ -108,19 +96,18 @@ INLINE void begin_chunk_copies() {
 template <int Slots>
 INLINE void start_chunk_copy(u32 chunk, void* to, const void* from, u32 bytes) {
   if (threadIdx.x != 0) return;
-  const u32 barrier = bulk_barrier(chunk % Slots);
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+  Barrier* const barrier = bulk_barriers + chunk % Slots;
+  arrive_and_expect(barrier, bytes);
   copy_weights(to, from, bytes, barrier);
 }
 
 template <int Slots>
 INLINE void wait_for_chunk_copy(u32 chunk) {
-  wait_for_phase(bulk_barrier(chunk % Slots), chunk / Slots);
+  wait_at(bulk_barriers + chunk % Slots, chunk / Slots);
   __syncwarp();
 }
 #else
 // NVRTC 11.8 has sm_90, but not its copy engine.
-INLINE void wait_for_phase(u32 barrier, u32 phase);
 INLINE void prefetch(const void*, u32, u32) {}
 INLINE void begin_bulk_copies() {}
 INLINE void start_bulk_copy(void* to, const void* from, u32 bytes) {

@@ -1,5 +1,5 @@
-// cuda/device/copy_engine.h. A copy's old bytes are gone as soon as it starts, and the new ones arrive when its phase
-// ends.
+// cuda/device/barriers.h and copy_engine.h. A copy's old bytes are gone as soon as it starts, and the new ones arrive
+// when its phase ends.
 
 #define __grid_constant__
 
