@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -47,6 +48,9 @@ class Setup:
 
     def at(self, precision: str, name: str) -> Path:
         return self.artifact(name, "--precision", precision)
+
+    def timed(self, name: str, streams: int) -> Path:
+        return self.at("fp16", name) if streams == 1 else self.artifact(name, "--streams", str(streams))
 
 
 def table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -145,25 +149,20 @@ class Peer:
         eager, compiled = zip(*(times if len(times) == 2 else ["not run"] * 2 for times in found))
         return [eager[0], *compiled]
 
-
-def prepare_timing(setup: Setup, batches: dict[str, int], flags: Callable[[str], Sequence[str]]) -> dict[str, Peer]:
-    """Compiles both sides, so that nothing else runs while either is timed."""
-    peers = {name: Peer(setup, name, batch) for name, batch in batches.items()}
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda name: setup.artifact(name, *flags(name)), batches))
-    for peer in peers.values():
-        peer.wait_until_ready()
-    return peers
+    def close(self) -> None:
+        for process in self.processes:
+            with process:
+                process.kill()
 
 
 def peer_columns(setup: Setup) -> list[str]:
     return ["PyTorch ms", *(f"torch.compile {mode} ms" for mode in setup.peer_modes)]
 
 
-def speed(setup: Setup) -> bool:
-    rows, peers = [], prepare_timing(setup, dict.fromkeys(TIMED, 1), lambda _: ("--precision", "fp16"))
+def speed(setup: Setup, peers: dict[str, Peer]) -> None:
+    rows = []
     for name in TIMED:
-        artifact = setup.at("fp16", name)
+        artifact = setup.timed(name, 1)
         report = setup.modelc.bench(artifact, "--steps", 1000)
         times = [report[key]["p50"] for key in ("network_ms", "step_ms", "enqueue_ms")] + [report["step_ms"]["p99"]]
         costs = (f"{report['load_ms']:.0f}", f"{peak_megabytes(setup, artifact):.0f}")
@@ -172,30 +171,50 @@ def speed(setup: Setup) -> bool:
     table(("stand-in", "kernels", *times_columns, "load ms", "host MB"), rows)
     on_cpu = setup.modelc.bench(setup.artifact(TIMED[0], "--warp-target", "cpu"), "--steps", 1000)
     print(f"\n{TIMED[0]} with --warp-target cpu: step_ms {on_cpu['step_ms']['p50']:.3f}")
-    return True
 
 
-def streams(setup: Setup) -> bool:
-    rows, peers = [], prepare_timing(setup, STREAMS, lambda name: ("--streams", str(STREAMS[name])))
+def streams(setup: Setup, peers: dict[str, Peer]) -> None:
+    rows = []
     for name, count in STREAMS.items():
-        report = setup.modelc.bench(setup.artifact(name, "--streams", str(count)), "--steps", 200)
+        report = setup.modelc.bench(setup.timed(name, count), "--steps", 200)
         rates = (f"{report[key]:.0f}" for key in ("network_steps_per_s", "steps_per_s"))
         rows.append([name, count, *peers[name].times(), f"{report['network_ms']['p50']:.3f}", *rates])
     times_columns = (*peer_columns(setup), "network_ms", "network_steps_per_s", "steps_per_s")
     table(("stand-in", "streams", *times_columns), rows)
+
+
+CHECKS = {check.__name__: check for check in (accuracy, tests, sanitizers)}
+BENCHMARKS = {"speed": (speed, dict.fromkeys(TIMED, 1)), "streams": (streams, STREAMS)}  # with each stand-in's batch
+PARTS = [*CHECKS, *BENCHMARKS]
+
+
+def benchmarks(setup: Setup, parts: Sequence[str]) -> bool:
+    """Both sides of all parts are compiled first, so that nothing else runs while one is timed."""
+    cases = [case for part in parts for case in BENCHMARKS[part][1].items()]
+    with ExitStack() as running:
+        peers = {case: running.enter_context(closing(Peer(setup, *case))) for case in cases}
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(setup.timed, *zip(*cases)))
+        for peer in peers.values():
+            peer.wait_until_ready()
+        for part in parts:
+            measure, batches = BENCHMARKS[part]
+            measure(setup, {name: peers[name, batch] for name, batch in batches.items()})
+            print()
     return True
 
 
-PARTS: dict[str, Callable[[Setup], bool]] = {
-    part.__name__: part for part in (accuracy, speed, streams, tests, sanitizers)
-}
+def jobs_of(parts: Sequence[str]) -> dict[str, Callable[[Setup], bool]]:
+    timed = [part for part in BENCHMARKS if part in parts]
+    jobs: dict[str, Callable[[Setup], bool]] = {name: check for name, check in CHECKS.items() if name in parts}
+    return jobs | ({" and ".join(timed): partial(benchmarks, parts=timed)} if timed else {})
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add_modelc_arguments(parser)
     parser.add_argument("--folder", type=Path, default=Path("build/models"), help="where the stand-ins are kept")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument(
         "--peer-modes", nargs="+", default=["default"], help="of torch.compile, such as max-autotune-no-cudagraphs"
@@ -210,11 +229,11 @@ def main() -> int:
     for name in SETS:
         model_sets.stand_ins(args.folder, name)
     with tempfile.TemporaryDirectory() as scratch:
-        for name in args.parts:
+        for name, job in jobs_of(args.parts).items():
             print(f"\n## {name}\n", flush=True)
             start = time.monotonic()
             try:
-                passed = PARTS[name](Setup(modelc, args.folder.resolve(), Path(scratch), args.jobs, args.peer_modes))
+                passed = job(Setup(modelc, args.folder.resolve(), Path(scratch), args.jobs, args.peer_modes))
             except ModelcError as error:
                 print(error)
                 passed = False
