@@ -196,6 +196,16 @@ def batched_ring(g):
     )
 
 
+def thin_ring(g):
+    """The copy engine's tile has more terms than the matrix."""
+    g.outputs.append(g.linear(g.node("Relu", g.linear(g.input(4096, 8), 8, 24)), 24, 1024))
+
+
+def short_ring(g):
+    """The copy engine's tile has more rows than the matrix."""
+    g.outputs.append(g.linear(g.node("Relu", g.linear(g.input(100, 8), 8, 64)), 64, 50_000))
+
+
 def norms_before_large_products(g):
     """On Hopper they are folded into wgmma tiles."""
     for rows, terms, columns in ((130, 1000, 520 if g.is_slow else 4096), (300, 520, 456)):
@@ -203,14 +213,14 @@ def norms_before_large_products(g):
         g.outputs.append(g.linear(g.node("Relu", g.linear(g.layer_norm(x, terms), terms, columns)), columns, 8))
 
 
+RINGS = (rings, batched_ring, thin_ring, short_ring)
 CASES = (
     products,
     product_chains,
     deep_product,
     large_products,
     wide_products,
-    rings,
-    batched_ring,
+    *RINGS,
     norms_before_large_products,
     convolutions,
     depthwise,
@@ -261,6 +271,8 @@ ON_HOPPER = {
     wide_products: [r"WarpgroupTile<(192|256)>"],
     rings: [r"ChunkRing<\d+, \d, 1>", r"ends_as_spare_thread"],
     batched_ring: [r"ChunkRing<\d+, \d, 2>"],
+    thin_ring: [r"ChunkRing"],
+    short_ring: [r"ChunkRing"],
     norms_before_large_products: [r"WarpgroupTile<\d+, \d>"],
     attention: [r"tile.step<\d+, \d+, true>", r"RunningSoftmax"],
 }
@@ -271,7 +283,7 @@ ON_HOPPER = {
 def test_matches_onnx_runtime(modelc, target, tmp_path, monkeypatch, case, precision):
     if case is wide_products and precision == "fp32":
         pytest.skip("only halves have wide tiles")
-    if case in (rings, batched_ring) and (precision == "fp32" or target == "opencl"):
+    if case in RINGS and (precision == "fp32" or target == "opencl"):
         pytest.skip("only halves on Hopper have rings")
     if target == "opencl" and lacks_opencl_gpu(modelc):
         # Compiled without a driver, the kernels keep to an Adreno's limits and run only once. For that one run, most
