@@ -30,7 +30,7 @@ for group in "$@"; do
     adreno)
       system+=(debian-archive-keyring util-linux)
       python+=('tinygrad==0.14.*' tinymesa) ;;
-    cuda) python+=(nvidia-cuda-nvrtc-cu12) ;; # the last NVRTC that has sm_72
+    cuda) python+=(nvidia-cuda-nvrtc-cu11 nvidia-cuda-nvrtc-cu12) ;; # the releases of JetPack 5 and 6
     amd)
       system+=(clang-19 lld-19 llvm-19)
       python+=(zstandard) ;;

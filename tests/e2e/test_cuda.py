@@ -26,7 +26,7 @@ NVRTC_FROM_PYPI = Path(sysconfig.get_path("purelib"), "nvidia", "cuda_nvrtc", "l
 
 @pytest.fixture(autouse=True)
 def nvrtc_from_pypi(monkeypatch):
-    """`tools/setup.sh cuda` installs one, which also has sm_72."""
+    """`tools/setup.sh cuda` installs releases 11 and 12, which also have sm_72."""
     monkeypatch.setenv(
         "LD_LIBRARY_PATH", os.pathsep.join(filter(None, (os.getenv("LD_LIBRARY_PATH"), str(NVRTC_FROM_PYPI))))
     )
@@ -53,10 +53,15 @@ def allocated(gpu, size):
         gpu.cuMemFree_v2(address)
 
 
-def compile_for(modelc, architecture, *arguments):
+def try_compile_for(modelc, architecture, *arguments):
     result = modelc.call("compile", *arguments, "--target", "cuda", "--cuda-arch", architecture)
     if not os.getenv("CI") and ("needs NVRTC" in result.stderr or "NVRTC cannot build for" in result.stderr):
         pytest.skip(result.stderr.strip())
+    return result
+
+
+def compile_for(modelc, architecture, *arguments):
+    result = try_compile_for(modelc, architecture, *arguments)
     assert result.returncode == 0, result.stderr
     return result
 
@@ -86,6 +91,26 @@ def test_kernels_compile_for(modelc, tmp_path, architecture):
     assert b"wgmma.mma_async" not in code, "later GPUs could not run that PTX"
     assert (b"cp.async.bulk.tensor" in code) == (architecture == "sm_90")
     assert modelc.inspect(artifact)["format_version"] == (4 if architecture == "sm_90" else 1)
+
+
+@pytest.mark.parametrize(("architecture", "precision"), [("sm_72", "fp16"), ("sm_87", "fp16"), ("sm_90", "fp32")])
+def test_kernels_compile_with_nvrtc_11(modelc, tmp_path, architecture, precision):
+    model, artifact = kernels.build(every_template).save(tmp_path / "model.onnx"), tmp_path / "model.mdlc"
+    compile_for(modelc, architecture, model, artifact, "--precision", precision, "--nvrtc", "11")
+    assert modelc.inspect(artifact)["stages"][0]["nvrtc"].startswith("11.")
+
+
+def test_nvrtc_11_is_refused_for_wgmma(modelc, tmp_path):
+    model, artifact = kernels.build(kernels.batched_ring, True).save(tmp_path / "model.onnx"), tmp_path / "model.mdlc"
+    result = try_compile_for(modelc, "sm_90", model, artifact, "--precision", "fp16", "--nvrtc", "11")
+    assert_refused(result, "NVRTC 11 lacks", "CUDA 12 or later")
+
+
+def test_a_later_desktop_card_copies_weights_without_a_call(modelc, tmp_path):
+    model, artifact = kernels.build(every_template).save(tmp_path / "model.onnx"), tmp_path / "model.mdlc"
+    compile_for(modelc, "sm_120", model, artifact, "--precision", "fp16")
+    code = artifact.read_bytes()
+    assert b"cp.async.bulk.shared" in code and b"__cuda_syscall" not in code
 
 
 def test_an_artifact_of_format_4_still_runs(modelc, target):

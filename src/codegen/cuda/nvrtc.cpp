@@ -109,6 +109,12 @@ artifact::CudaVersion Nvrtc::version() const { return nvrtc_version(library_); }
 
 artifact::CudaModule Nvrtc::build(const std::string& source, bool is_specific) const {
   if (!is_specific) return build_for(source, architecture_.name());
+  if (version().release() < 12) {
+    fail(
+        "NVRTC 11 lacks the instructions of {} for this model's large products: install CUDA 12 or later, or give "
+        "--nvrtc the folder of its library",
+        architecture_.name());
+  }
   return {build_for(source, architecture_.name() + "a").cubin,
           build_for(source, fmt::format("compute_{}", architecture_.number)).ptx};
 }

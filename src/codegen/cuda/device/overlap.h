@@ -51,16 +51,22 @@ INLINE void start_bulk_barriers() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+// Only sm_90 may be built by an NVRTC before 12.8, which has just the first form. For sm_120, that one is a slow call.
+#if __CUDA_ARCH__ < 1000
+#define BULK_COPY_TO_OWN_BLOCK "cp.async.bulk.shared::cluster.global"
+#else
+#define BULK_COPY_TO_OWN_BLOCK "cp.async.bulk.shared::cta.global"
+#endif
+
 // Weights are read once in a step, and must not push the code and the activations out of the cache. Of a cp.async with
 // this policy, NVRTC before 13.4 can make an illegal instruction.
 INLINE void copy_weights(void* to, const void* from, u32 bytes, Barrier* barrier) {
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
-          "r"(shared_address(to)),
-      "l"(from), "r"(bytes), "r"(shared_address(barrier)), "l"(policy)
-      : "memory");
+  asm volatile(BULK_COPY_TO_OWN_BLOCK
+               ".mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
+               "l"(from), "r"(bytes), "r"(shared_address(barrier)), "l"(policy)
+               : "memory");
 }
 
 // One round. Only the first thread takes part, so a barrier must follow the wait.
