@@ -16,7 +16,7 @@ DEPTHS = ("source", "machine-code")
 # What stands in for the toolchains at the first depth, where nearly all the time would be theirs.
 EMPTY_C_COMPILER = '#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\necho > "$2"\n'
 EMPTY_NVRTC = """
-int nvrtcVersion(int* major, int* minor) { return *major = 11, *minor = 4, 0; }
+int nvrtcVersion(int* major, int* minor) { return *major = 12, *minor = 0, 0; }
 int nvrtcGetNumSupportedArchs(int* count) { return *count = 4, 0; }
 int nvrtcGetSupportedArchs(int* all) { return all[0] = 72, all[1] = 87, all[2] = 89, all[3] = 90, 0; }
 int nvrtcCreateProgram(void) { return 0; }
@@ -98,7 +98,8 @@ def artifact_parts(path: Path) -> dict[str, str]:
 
 class Recorder:
     def __init__(self, program: Path, depth: str, folder: Path) -> None:
-        self.program, self.depth, self.tools = program, depth, folder / "toolchains"
+        self.program, self.depth = program, depth
+        self.tools = folder / f"toolchains-{digest((EMPTY_C_COMPILER + EMPTY_NVRTC).encode())}"
         self.records = folder / "records" / f"{digest(program.read_bytes())}-{depth}"
         self.records.mkdir(parents=True, exist_ok=True)
         if not self.tools.exists():
