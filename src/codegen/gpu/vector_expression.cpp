@@ -50,14 +50,16 @@ bool is_whole_vector(const Signature& signature, const Pointer& pointer, const I
          std::ranges::none_of(signature.parameters(), is_misaligned);
 }
 
+std::string VecPrinter::result(const Index& position) {
+  return element(scope().kernel.root, unflatten(position, scope().root().type.shape));
+}
+
 std::string VecPrinter::write(const Coordinates& at, const Shape& shape) {
   if (shape != scope().root().type.shape) return write(flatten(at, shape));
   return store(flatten(at, shape), element(scope().kernel.root, at));
 }
 
-std::string VecPrinter::write(const Index& position) {
-  return store(position, element(scope().kernel.root, unflatten(position, scope().root().type.shape)));
-}
+std::string VecPrinter::write(const Index& position) { return store(position, result(position)); }
 
 std::string VecPrinter::store(const Index& position, const std::string& vector) {
   std::string text = statements();

@@ -14,6 +14,9 @@ class VecPrinter : public VectorPrinter {
   VecPrinter(const Context& context, const Kernel& kernel, int64_t width, std::string anchor_vector = "")
       : VectorPrinter({context.signature, kernel}, width, std::move(anchor_vector)), context_(context) {}
 
+  // The root's elements at that position in it.
+  std::string result(const Index& position);
+
   // All statements so far, and then those that store the root's elements. They are at `at` of `shape`, which has as
   // many elements as the root.
   std::string write(const Coordinates& at, const Shape& shape);

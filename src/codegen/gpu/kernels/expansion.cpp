@@ -53,7 +53,7 @@ BlockCode print_blocks(const Context& context, const ExpansionPattern& /*pattern
     const KernelScope scope = context.scope(0);
     VecPrinter printer(context, scope.kernel, width, "sums");
     const Index position = flatten(in_image, context.last().operand_shape(0));
-    const std::string vector = printer.element(scope.kernel.root, unflatten(position, scope.root().type.shape));
+    const std::string vector = printer.result(position);
     return ImageVector{
         fmt::format("const auto sums = load<{}>(expanded + ({}));\n{}", width, offset.text(), printer.statements()),
         vector};

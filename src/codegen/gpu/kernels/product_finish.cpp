@@ -93,7 +93,7 @@ std::string print_finish(const Context& context, const ProductTiling& tiling, co
     }
     VecPrinter printer(context, context.group.back(), width, "sums");
     const Index position = product.position(place.batch, row, column);
-    const std::string vector = printer.element(scope.kernel.root, unflatten(position, scope.root().type.shape));
+    const std::string vector = printer.result(position);
     const bool is_separate = passes <= kMostSeparatePasses;
     const std::string result = is_separate ? vector : context.signature.fresh_name("result");
     const std::string store = print_store(result, position, line, item[1] * width);

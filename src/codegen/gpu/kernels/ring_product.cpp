@@ -88,7 +88,7 @@ std::string print_finish_in_registers(const Context& context, const ProductTilin
   const Index position = product.position(place.batch, row, column);
   const KernelScope scope = context.last();
   VecPrinter printer(context, scope.kernel, width, "sums");
-  const std::string vector = printer.element(scope.kernel.root, unflatten(position, scope.root().type.shape));
+  const std::string vector = printer.result(position);
   return fill(kFinishInRegisters,
               {{"parts", parts},
                {"together", tiling.is_wide() ? parts / (tiling.columns / kColumnsTogether) : parts},

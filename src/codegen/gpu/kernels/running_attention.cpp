@@ -65,8 +65,7 @@ std::string print_scale_and_mask(const Context& context, const RunningAttentionT
   const Index key = is_key.clamp(first / width, scoring.columns / width) * width + element_index(width);
   const KernelScope scope = context.scope(0);
   VecPrinter printer(context, scope.kernel, width, "products");
-  const std::string vector =
-      printer.element(scope.kernel.root, unflatten(scoring.position(wave.batch, row, key), scope.root().type.shape));
+  const std::string vector = printer.result(scoring.position(wave.batch, row, key));
   return fill(kScaleAndMask, {{"octets", octets},
                               {"width", width},
                               {"epilogue", printer.statements()},
