@@ -128,7 +128,7 @@ def peak_megabytes(setup: Setup, artifact: Path) -> float:
 class Peer:
     """PyTorch on one stand-in, with a process for each mode. All of them compile at once, and are timed in turn."""
 
-    def __init__(self, setup: Setup, name: str, batch: int = 1) -> None:
+    def __init__(self, setup: Setup, name: str, batch: int) -> None:
         command = [sys.executable, str(ROOT / "bench" / "torch_peer.py"), str(setup.models / f"{name}.onnx")]
         environment, pipe = os.environ | {"PYTHONPATH": f"{ROOT}/tools"}, subprocess.PIPE
         self.processes = [

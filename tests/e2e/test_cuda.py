@@ -78,10 +78,15 @@ def every_template(g):
     g.outputs.append(many_rows)
 
 
+@pytest.fixture(scope="module")
+def all_templates(tmp_path_factory):
+    return kernels.build(every_template).save(tmp_path_factory.mktemp("templates") / "model.onnx")
+
+
 @pytest.mark.parametrize("architecture", ["sm_72", "sm_87", "sm_89", "sm_90"])
-def test_kernels_compile_for(modelc, tmp_path, architecture):
-    model, artifact = kernels.build(every_template).save(tmp_path / "model.onnx"), tmp_path / "model.mdlc"
-    compile_for(modelc, architecture, model, artifact, "--precision", "fp16")
+def test_kernels_compile_for(modelc, all_templates, tmp_path, architecture):
+    artifact = tmp_path / "model.mdlc"
+    compile_for(modelc, architecture, all_templates, artifact, "--precision", "fp16")
     assert modelc.inspect(artifact)["stages"][0]["architecture"] == architecture
     assert re.fullmatch(r"1\d\.\d", modelc.inspect(artifact)["stages"][0]["nvrtc"])
     code = artifact.read_bytes()
@@ -94,9 +99,9 @@ def test_kernels_compile_for(modelc, tmp_path, architecture):
 
 
 @pytest.mark.parametrize(("architecture", "precision"), [("sm_72", "fp16"), ("sm_87", "fp16"), ("sm_90", "fp32")])
-def test_kernels_compile_with_nvrtc_11(modelc, tmp_path, architecture, precision):
-    model, artifact = kernels.build(every_template).save(tmp_path / "model.onnx"), tmp_path / "model.mdlc"
-    compile_for(modelc, architecture, model, artifact, "--precision", precision, "--nvrtc", "11")
+def test_kernels_compile_with_nvrtc_11(modelc, all_templates, tmp_path, architecture, precision):
+    artifact = tmp_path / "model.mdlc"
+    compile_for(modelc, architecture, all_templates, artifact, "--precision", precision, "--nvrtc", "11")
     assert modelc.inspect(artifact)["stages"][0]["nvrtc"].startswith("11.")
 
 
@@ -106,9 +111,9 @@ def test_nvrtc_11_is_refused_for_wgmma(modelc, tmp_path):
     assert_refused(result, "NVRTC 11 lacks", "CUDA 12 or later")
 
 
-def test_a_later_desktop_card_copies_weights_without_a_call(modelc, tmp_path):
-    model, artifact = kernels.build(every_template).save(tmp_path / "model.onnx"), tmp_path / "model.mdlc"
-    compile_for(modelc, "sm_120", model, artifact, "--precision", "fp16")
+def test_a_later_desktop_card_copies_weights_without_a_call(modelc, all_templates, tmp_path):
+    artifact = tmp_path / "model.mdlc"
+    compile_for(modelc, "sm_120", all_templates, artifact, "--precision", "fp16")
     code = artifact.read_bytes()
     assert b"cp.async.bulk.shared" in code and b"__cuda_syscall" not in code
 
