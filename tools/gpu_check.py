@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Run every CUDA test and benchmark with a given modelc, and print the tables. It builds nothing.
+"""Run tests/e2e and the stand-ins' checks and benchmarks on CUDA with a given modelc, and print the tables.
 
-It needs NVRTC, numpy, onnx, onnxruntime, pytest and pytest-xdist. Without PyTorch or compute-sanitizer, what needs
-them is reported as not run. The exit status is 1 if a check fails; times are only reported.
+It builds nothing, and needs NVRTC, numpy, onnx, onnxruntime, pytest and pytest-xdist. Without PyTorch or
+compute-sanitizer, what needs them is reported as not run. The exit status is 1 if a check fails; times are only
+reported.
 """
 
 import argparse
