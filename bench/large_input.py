@@ -6,15 +6,15 @@ shows what the bus allows.
 """
 
 import argparse
-import statistics
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import onnx.parser
+import torch
 
 from modelc_cli import Modelc, add_modelc_arguments
+from torch_peer import median_seconds
 
 STEPS = 100
 ROW_FLOATS = 1000
@@ -34,15 +34,9 @@ def modelc_report(modelc: Modelc, rows: int) -> dict[str, Any]:
 
 
 def torch_copy_ms(rows: int, pinned: bool) -> float:
-    import torch
-
     on_host = torch.ones(rows, ROW_FLOATS, pin_memory=pinned)
-    on_gpu, times = on_host.cuda(), []
-    for _ in range(STEPS):
-        start = time.perf_counter()
-        on_gpu.copy_(on_host)  # returns once the copy has ended
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+    on_gpu = on_host.cuda()
+    return 1e3 * median_seconds(lambda: on_gpu.copy_(on_host))
 
 
 def main() -> None:

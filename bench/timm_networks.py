@@ -63,7 +63,8 @@ def compare(modelc: Modelc, mode: str, all_prepared: Barrier, gpu: Lock, name: s
         finally:
             all_prepared.wait()
         with gpu:
-            peer, own = 1e3 * median_seconds(graph), modelc.bench(artifact, "--steps", 300)["network_ms"]["p50"]
+            peer = 1e3 * median_seconds(graph.replay)
+            own = modelc.bench(artifact, "--steps", 300)["network_ms"]["p50"]
     peer_error, error = (relative_error(result, want) for result in (output.float().cpu().numpy(), got))
     return f"| {name} | {peer:.3f} | {own:.3f} | {peer / own:.2f} | {peer_error:.1e} | {error:.1e} |"
 
