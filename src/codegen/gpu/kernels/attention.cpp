@@ -107,13 +107,10 @@ std::string print_softmax(const Context& context, const AttentionTiling& tiling,
     const Index vector = thread_index() % threads + part * threads;
     Bounds is_key;
     const Index key = is_key.clamp(vector, scoring.columns / width) * width;
-    const auto in_root_of = [&](size_t kernel) {
-      return unflatten(scoring.position(place.batch, row, key + element_index(width)),
-                       context.scope(kernel).root().type.shape);
-    };
+    const Index position = scoring.position(place.batch, row, key + element_index(width));
     if (part < parts) {
       VecPrinter scorer(context, context.group[0], width, "products");
-      const std::string score = scorer.element(context.group[0].root, in_root_of(0));
+      const std::string score = scorer.result(position);
       reads += fill(kReadScores, {{"width", width},
                                   {"offset", line * tiling.scores.pitch() + key},
                                   {"epilogue", scorer.statements()},
@@ -121,7 +118,7 @@ std::string print_softmax(const Context& context, const AttentionTiling& tiling,
                                   {"vector", score}});
     }
     VecPrinter weigher(context, context.group[1], width, fmt::format("row.part[{}]", std::min(part, parts - 1)));
-    const std::string weight = weigher.element(context.group[1].root, in_root_of(1));
+    const std::string weight = weigher.result(position);
     Bounds in_tile;
     in_tile.clamp(vector, tiling.scores.terms / width);
     writes += fill(kWriteWeights, {{"in_tile", in_tile.condition()},
