@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Time a step whose input is large and in ordinary host memory, beside PyTorch's copies of it to an NVIDIA GPU.
+"""Time a step whose input is large and on the host, beside PyTorch's copies of it to an NVIDIA GPU.
 
-The network only takes the maximum of each row, so the step is mostly the transfer. PyTorch's copy from pinned memory
-shows what the bus allows.
+The network only takes the maximum of each row, so the step is mostly the transfer. The input is first in ordinary
+memory and then in pinned memory, from which PyTorch's copy shows what the bus allows. This needs the installed package.
 """
 
 import argparse
@@ -10,47 +10,44 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx.parser
 import torch
 
-from modelc_cli import Modelc, add_modelc_arguments
+import modelc
 from torch_peer import median_seconds
 
-STEPS = 100
 ROW_FLOATS = 1000
 
 
-def write_model(path: Path, rows: int) -> None:
+def compile_maxima(folder: Path, rows: int) -> Path:
+    model, artifact = folder / "model.onnx", folder / "model.mdlc"
     graph = f"maxima (float[{rows},{ROW_FLOATS}] x) => (float[{rows},1] y) {{ y = ReduceMax<axes = [1]>(x) }}"
-    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}'), path)
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}'), model)
+    modelc.compile(model, output=artifact, target="cuda", quiet=True)
+    return artifact
 
 
-def modelc_report(modelc: Modelc, rows: int) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        model, artifact = Path(folder, "model.onnx"), Path(folder, "model.mdlc")
-        write_model(model, rows)
-        modelc.check("compile", model, artifact)
-        return modelc.bench(artifact, "--steps", STEPS)
-
-
-def torch_copy_ms(rows: int, pinned: bool) -> float:
-    on_host = torch.ones(rows, ROW_FLOATS, pin_memory=pinned)
-    on_gpu = on_host.cuda()
-    return 1e3 * median_seconds(lambda: on_gpu.copy_(on_host))
+def compare(memory: str, model: modelc.Model, array: np.ndarray, tensor: Any) -> None:
+    np.testing.assert_array_equal(model.policy({"x": array})["y"], array.max(1, keepdims=True))
+    on_gpu = tensor.cuda()
+    peer = 1e3 * median_seconds(lambda: on_gpu.copy_(tensor))
+    own = 1e3 * median_seconds(lambda: model.policy({"x": array}))
+    print(f"| {memory} | {peer:.2f} | {own:.2f} | {peer / own:.2f} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    add_modelc_arguments(parser)
     parser.add_argument("--megabytes", type=int, default=100)
-    args = parser.parse_args()
-    rows = args.megabytes * 10**6 // (4 * ROW_FLOATS)
-    report = modelc_report(Modelc(args.modelc.resolve(), ["--target", "cuda", *args.compile_flags]), rows)
-    step_ms = report["step_ms"]["p50"]
-    print(f"modelc: {step_ms:.2f} ms a step, {report['network_ms']['p50']:.2f} ms of it in the network", flush=True)
-    for memory in ("ordinary", "pinned"):
-        copy_ms = torch_copy_ms(rows, pinned=memory == "pinned")
-        print(f"PyTorch's copy from {memory} memory: {copy_ms:.2f} ms, {copy_ms / step_ms:.2f} times the step")
+    rows = parser.parse_args().megabytes * 10**6 // (4 * ROW_FLOATS)
+    array = np.random.default_rng(0).random((rows, ROW_FLOATS), np.float32)
+    tensor = torch.from_numpy(array)
+    print("| memory | PyTorch's copy ms | modelc's step ms | ratio |\n" + "|---" * 4 + "|")
+    with tempfile.TemporaryDirectory() as folder, modelc.load(compile_maxima(Path(folder), rows)) as model:
+        compare("ordinary", model, array, tensor)
+        pinned = tensor.pin_memory()
+        model.register_memory(array)
+        compare("pinned", model, array, pinned)
 
 
 if __name__ == "__main__":

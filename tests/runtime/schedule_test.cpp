@@ -106,9 +106,10 @@ TEST(Schedule, ArraysOnTheGpuStayThere) {
 TEST(LargeCopies, MoveEveryByteAcrossTheEdgesOfPieces) {
   HostSession session;
   gpu::LargeCopies copies(session, 2);
-  for (const size_t bytes : {size_t{1}, size_t{4} << 20, (size_t{9} << 20) + 5}) {
-    std::vector<std::byte> sent(bytes);
-    for (size_t i = 0; i < bytes; i += 97) sent[i] = static_cast<std::byte>(i % 251 + 1);
+  for (const size_t bytes : {size_t{1}, size_t{50'001}, size_t{4} << 20, (size_t{9} << 20) + 5}) {
+    std::vector<std::byte> memory(bytes + 1);
+    for (size_t i = 0; i < memory.size(); ++i) memory[i] = static_cast<std::byte>((bytes + i) % 251 + 1);
+    const std::span<const std::byte> sent = std::span(memory).subspan(1);  // at an odd address
     std::vector<std::byte> received(bytes, std::byte{0xff});
     const gpu::Address address = session.allocate(std::ssize(sent));
     copies.start_to_device(address, sent);

@@ -22,7 +22,6 @@ class LargeCopies {
 
  private:
   std::span<std::byte> next_piece(size_t bytes_left);
-  void copy_on_threads(std::span<const std::byte> from, std::byte* to);
 
   Session& session_;
   std::array<Session::Mapped, 2> pieces_;

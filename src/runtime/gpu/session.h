@@ -58,7 +58,7 @@ class Session {
   // An Error gives the bytes wanted and the bytes free.
   virtual Address allocate(int64_t bytes) = 0;
   virtual void free(Address address) = 0;             // ignores 0
-  virtual Mapped allocate_mapped(int64_t bytes) = 0;  // zeroed
+  virtual Mapped allocate_mapped(int64_t bytes) = 0;  // zeroed, and aligned at least as by malloc
 
   // Lets kernels read the caller's memory in place. Gives nothing if the driver cannot.
   virtual std::optional<Address> pin(std::span<const std::byte> memory) = 0;
