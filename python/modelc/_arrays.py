@@ -108,12 +108,19 @@ def output_memory(array: Any, port: Port, name: str, cuda_stream: int) -> Array 
     return array
 
 
-def byte_view(data: Any, name: str) -> memoryview:
+def contiguous_view(data: Any, name: str) -> memoryview:
     try:
         view = memoryview(data)
     except TypeError:
         raise InvalidArgument(f"{name} must be a buffer of bytes, not {type(data).__name__}") from None
-    if view.itemsize != 1 or not view.c_contiguous:
+    if not view.c_contiguous:
+        raise InvalidArgument(f"{name} must be contiguous: copy it with numpy.ascontiguousarray")
+    return view
+
+
+def byte_view(data: Any, name: str) -> memoryview:
+    view = contiguous_view(data, name)
+    if view.itemsize != 1:
         raise InvalidArgument(f"{name} must be a contiguous buffer of bytes (uint8)")
     return view
 

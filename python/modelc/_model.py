@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arrays import Array, Port, Size, byte_view, frame_fields, input_buffer, input_memory, output_memory
+from ._arrays import Array, Port, Size, contiguous_view, frame_fields, input_buffer, input_memory, output_memory
 from ._description import Metadata, parse_description
 from ._errors import InvalidArgument, NonFiniteOutput
 
@@ -116,7 +116,7 @@ class Model:
 
         If the buffer maps the start of an ION allocation, `fd` is its descriptor, which an Adreno needs for that.
         """
-        view = byte_view(memory, "the memory")
+        view = contiguous_view(memory, "the memory")
         if fd is None:
             self._handle.register_memory(view)
         else:
@@ -124,7 +124,7 @@ class Model:
         self._registered.append(view)
 
     def unregister_memory(self, memory: Any) -> None:
-        view = byte_view(memory, "the memory")
+        view = contiguous_view(memory, "the memory")
         self._handle.unregister_memory(view)
         self._registered = [kept for kept in self._registered if _address(kept) != _address(view)]
 

@@ -204,6 +204,16 @@ def test_registered_memory_is_held_until_unregistered(model, first):
     memory.clear()
 
 
+def test_an_input_of_floats_may_be_registered(affine):
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    with modelc.load(affine) as model:
+        model.register_memory(x)
+        np.testing.assert_array_equal(model.policy({"x": x, "b": [0, 0, 0]})["y"], 2 * x)
+        model.unregister_memory(x)
+        with pytest.raises(modelc.InvalidArgument, match="contiguous"):
+            model.register_memory(x[:, ::2])
+
+
 def test_a_closed_model_says_so(model):
     model.close()
     with pytest.raises(modelc.InvalidArgument, match="closed"):
