@@ -110,6 +110,24 @@ def test_ragged_layers_and_heads(modelc, layers, tmp_path, name, mode):
     assert_runs_like_onnx_runtime(modelc, tmp_path / "model.mdlc", layers(name))
 
 
+def test_heads_that_share_a_launch_are_one_choice_between_barriers(modelc, tmp_path):
+    """As independent conditions they would have 2^20 paths, and PoCL 3 would not finish building them."""
+    heads, rng = range(20), np.random.default_rng(0)
+    outputs = ", ".join(f"float[1,16] y{head}" for head in heads)
+    layers = " ".join(f"y{head} = MatMul(x, w{head})" for head in heads)
+    weights = {f"w{head}": np.float32(rng.normal(0, 0.05, (512, 16))) for head in heads}
+    model = small_models.from_text(
+        tmp_path / "heads.onnx", f"(float[1,512] x) => ({outputs}) {{ {layers} }}", **weights
+    )
+    modelc.check("compile", model, tmp_path / "unbuilt.mdlc", *ELSEWHERE, "--dump", tmp_path / "dump")
+    phases = (tmp_path / "dump/policy.cl").read_text().split("barrier(")
+    assert len(phases) > 1
+    for phase in phases:
+        assert re.findall(r"(else )?if \(group >=", phase) == ["", *["else "] * (len(heads) - 1)]
+    modelc.check("compile", model, tmp_path / "model.mdlc")
+    assert_runs_like_onnx_runtime(modelc, tmp_path / "model.mdlc", model)
+
+
 @in_both_modes(
     ["driving_supercombo", "dmonitoring_model", "big_driving_supercombo"],
     "dmonitoring_model-buffers",

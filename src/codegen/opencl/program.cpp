@@ -124,12 +124,15 @@ void Program::add_launch(std::span<const Strand> strands, int64_t threads, artif
       const int64_t vectors = ceil_div(part.work.shared_floats, 4);
       phases.resize(std::max(phases.size(), phase + part.work.phases.size()));
       for (const std::string& body : part.work.phases) {
-        phases[phase++] += guard + fill(strand.is_one_group ? kCallForEachGroup : kCallPhase,
-                                        {{"phase", functions_.intern("phase", part_parameters(part), body)},
-                                         {"passed", passed},
-                                         {"first", groups},
-                                         {"groups", part.work.groups},
-                                         {"vectors", vectors}});
+        std::string& calls = phases[phase++];
+        // Without `else`, each strand doubles the paths between two barriers, and PoCL 3 walks them all as it builds.
+        if (!calls.empty()) calls += "else ";
+        calls += guard + fill(strand.is_one_group ? kCallForEachGroup : kCallPhase,
+                              {{"phase", functions_.intern("phase", part_parameters(part), body)},
+                               {"passed", passed},
+                               {"first", groups},
+                               {"groups", part.work.groups},
+                               {"vectors", vectors}});
       }
       launch.image_reads += part.image_reads;
       shared_vectors = std::max(shared_vectors, strand.is_one_group ? vectors * part.work.groups : vectors);
